@@ -1,0 +1,19 @@
+"""Lung-nodule detection in chest CT."""
+
+from typing import TYPE_CHECKING, Any
+
+from custom_nets.errors import InputError
+
+if TYPE_CHECKING:
+    from custom_nets.workflows.api import Nodule, NoduleDetector
+
+__all__ = ["InputError", "Nodule", "NoduleDetector"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch only for those who detect."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from custom_nets.workflows import api
+
+    return getattr(api, name)

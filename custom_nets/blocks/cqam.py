@@ -1,0 +1,84 @@
+"""The convolutional quadruplet attention module of the MSA paper."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from custom_nets.blocks.windows import join_windows, split_windows
+
+
+class _Maximum(torch.autograd.Function):
+    """`amax` whose backward pass skips the count of ties: equal maxima each get the whole gradient."""
+
+    @staticmethod
+    def forward(ctx: torch.autograd.function.FunctionCtx, values: Tensor, axis: int) -> Tensor:
+        maximum = values.amax(axis, keepdim=True)
+        ctx.save_for_backward(values, maximum)
+        return maximum
+
+    @staticmethod
+    def backward(ctx: torch.autograd.function.BackwardCFunction, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        values, maximum = ctx.saved_tensors
+        return torch.eq(values, maximum, out=torch.empty_like(values)).mul_(gradient), None
+
+
+def z_pool(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """Eq. 2: the maximum and the mean over one axis, which stays with length one."""
+    maximum = _Maximum.apply(values, axis) if values.requires_grad else values.amax(axis, keepdim=True)
+    return maximum, values.sum(axis, keepdim=True) / values.shape[axis]
+
+
+class AttentionBranch(nn.Module):
+    """A 3D convolution from two channels to one, batch norm and a sigmoid.
+
+    So narrow a convolution leaves a processor's vector units idle. It is computed as the equal 2D convolution whose
+    channels are the last axis and whose weights are a band matrix.
+    """
+
+    def __init__(self, kernel_size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.kaiming_uniform_(torch.empty(1, 2, *(kernel_size,) * 3), a=5**0.5))
+        self.norm = nn.BatchNorm1d(1)
+
+    def forward(self, maximum: Tensor, mean: Tensor) -> Tensor:
+        """Two pooled maps of (N, A, B, L) to weights of (N, A, B, L) in 0..1."""
+        length, kernel = maximum.shape[-1], self.weight.shape[-1]
+        along = torch.arange(length, device=maximum.device)
+        taps = torch.arange(kernel, device=maximum.device) - kernel // 2
+        band = (along - along[:, None] == taps[:, None, None]).to(self.weight.dtype)  # (tap, out, in)
+        weight = torch.einsum("pabt,toi->oabpi", self.weight[0], band).flatten(3).permute(0, 3, 1, 2)
+        pooled = torch.cat([maximum, mean], -1).permute(0, 3, 1, 2)
+        response = functional.conv2d(pooled, weight, padding=kernel // 2).permute(0, 2, 3, 1)
+        return self.norm(response.reshape(1, 1, -1)).sigmoid().reshape(response.shape)
+
+
+class CQAM(nn.Module):
+    """Four attention branches, which pool over the channels and over x, y and z, averaged (MSA paper, Fig. 3).
+
+    Args:
+        kernel_size: of each branch's convolution.
+        window: cells that a spatial branch pools over; None pools the whole axis.
+    """
+
+    def __init__(self, kernel_size: int = 7, window: int | None = None) -> None:
+        super().__init__()
+        self.window = window
+        self.over_channels = AttentionBranch(kernel_size)
+        self.over_space = nn.ModuleList(AttentionBranch(kernel_size) for _ in range(3))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(N, C, X, Y, Z) to the same shape."""
+        windows = split_windows(features, self.window)
+        batch, _, *size = features.shape
+        pooled = [part.reshape(batch, *size) for part in z_pool(windows, 7)]
+        weights = (self.over_channels(*pooled) / 4).reshape(*windows.shape[:-1], 1)
+        for axis, branch in enumerate(self.over_space):
+            # The windows along the pooled axis join the batch, which leaves planes of (A, B, C).
+            outer, inner = 1 + 2 * axis, 2 + 2 * axis
+            planes = [part.movedim((outer, inner), (1, 2)) for part in z_pool(windows, inner)]
+            plane_shape = [-1, *size[:axis], *size[axis + 1 :], features.shape[1]]
+            attention = branch(*(plane.reshape(plane_shape) for plane in planes)) / 4
+            attention = attention.reshape(planes[0].shape).movedim((1, 2), (outer, inner))
+            weights = weights.add_(attention) if axis else weights + attention
+        # Each branch scales the same input, so the mean of their outputs is one product.
+        return join_windows(windows * weights)

@@ -1,0 +1,5 @@
+"""`python -m custom_nets.cli`, which is what torchrun can start."""
+
+from custom_nets.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,110 @@
+"""The arguments of each command. Their names are those of the functions in `commands.py`."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+MODEL = {"default": "two_stage", "help": "two_stage (default), msa, cann, or a bundle's folder"}
+LUNGS = {"default": "auto", "help": "auto (default), none to search everything, or a mask file or a folder of masks"}
+SCAN = "a DICOM folder, or a NIfTI, MetaImage or NRRD file"
+
+
+def probability(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ArgumentTypeError(f"{text} is not in 0..1")
+    return float(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError(f"{text} is below 1")
+    return int(text)
+
+
+def setting(text: str) -> tuple[str, Any]:
+    key, value = text.split("=", 1)
+    return key, json.loads(value)
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser("nodules", description="Find lung nodules in chest CT. For research; not a medical device.")
+    parser.add_argument("--version", action="version", version=version("nodule-zoo"))
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, out: str | None = None) -> Any:
+        subparser = subparsers.add_parser(name, help=purpose, description=purpose)
+        if out:
+            subparser.add_argument("--out", type=Path, required=True, metavar=out)
+        return subparser.add_argument
+
+    add = command("demo", "find the nodules of a generated chest")
+    add("--out", type=Path, default=Path("nodules-demo"), metavar="DIR")
+
+    add = command("detect", "find nodules, and write tables and reports", "DIR")
+    add("scans", nargs="+", type=Path, metavar="SCAN", help=f"{SCAN}, or a folder of those")
+    add("--model", **MODEL)
+    add("--threshold", type=probability, metavar="P", help="least probability of a nodule (default: the model's own)")
+    add("--lungs", **LUNGS)
+
+    add = command("lungs", "write the region that detect searches", "MASK.nii.gz")
+    add("scan", type=Path, metavar="SCAN", help=SCAN)
+
+    add = command("prepare", "make a data set for training", "DATASET_DIR")
+    add("images_dir", type=Path, metavar="IMAGES_DIR")
+    add("--annotations", required=True, action="append", metavar="CSV", help="reference nodules; may be repeated")
+    add("--excluded", metavar="CSV", help="findings that are neither positive nor negative")
+    add("--candidates", metavar="CSV", help="places for the classifier to learn from")
+    add("--lungs", **LUNGS)
+    add("--groups", metavar="CSV", help="seriesuid, patient and optionally fold")
+
+    add = command("export", "make a bundle of a training run; an --out that ends in .zip is zipped", "BUNDLE_DIR")
+    add("run_dir", metavar="RUN_DIR", help="a training's output_dir, or a bundle")
+    add("classifier_run_dir", nargs="?", metavar="CLASSIFIER_RUN_DIR", help="makes a two-stage bundle")
+    add("--threshold", type=probability, metavar="P", help="the bundle's default threshold")
+
+    add = command("score", "score predictions by LUNA16's rules", "DIR")
+    add("predictions", nargs="+", metavar="PREDICTIONS.csv")
+    add("--annotations", required=True, metavar="CSV")
+    add("--excluded", metavar="CSV", help="excluded findings, or none")
+    add("--seriesuids", required=True, metavar="CSV", help="the scans that count")
+    add("--by", metavar="COLUMN", help="also give CPM by this column of the annotations")
+    add("--images", metavar="DIR", help="the scans, for a gallery of hits, false positives and misses")
+    add("--resamples", type=count, default=1000, help="for the bootstrap (default: 1000)")
+    add("--seed", type=int, default=0)
+    add("--allow-unmatched", action="store_true", help="leave out predictions whose ids match nothing")
+    add("--allow-unmarked", action="store_true", help="go on although many listed scans have no mark")
+
+    add = command("crossval", "cross-validate a model over a data set's folds", "DIR")
+    add("dataset_dirs", nargs="+", type=Path, metavar="DATASET_DIR")
+    add("--model", default="msa", choices=["msa", "cann", "two_stage"])
+    add("--detector", default="msa", choices=["msa", "cann"], help="the first stage of two_stage")
+    add("--folds", nargs="+", type=int, metavar="N", help="run only these test folds")
+    for prefix, whose in (("", "detector"), ("classifier-", "classifier")):
+        add(
+            f"--{prefix}overlay",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="JSON",
+            help=f"for the {whose}; may be repeated",
+        )
+        add(
+            f"--{prefix}set",
+            action="append",
+            default=[],
+            type=setting,
+            metavar="KEY=JSON",
+            help=f"an entry of the {whose}'s train.json",
+        )
+
+    add = command("explain", "show by Grad-CAM what a detector looks at", "DIR")
+    add("scan", type=Path, metavar="SCAN", help=SCAN)
+    add("--model", **MODEL)
+    add("--finding", type=count, default=1, metavar="N", help="its rank among the scan's marks (default: 1)")
+    add("--layer", dest="layers", action="append", metavar="NAME", help="such as encoder.stages.1; may be repeated")
+    add("--lungs", **LUNGS)
+
+    add = command("copy", "copy the shipped bundles and overlays, to train with or to serve", "DIR")
+    return parser

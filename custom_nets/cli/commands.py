@@ -1,0 +1,100 @@
+"""What each command calls and prints. Each imports only what it needs, since torch takes seconds.
+
+A command that goes on past a bad scan returns the reasons, by seriesuid.
+"""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from custom_nets.cli.printing import print_crossval, print_nodules, print_scores
+from custom_nets.errors import InputError
+from custom_nets.files import safe_name
+from custom_nets.workflows.shipped import shipped_root
+
+
+def demo(out: Path) -> dict[str, str]:
+    from custom_nets.ct.image_files import write_image
+    from custom_nets.datasets.phantom import DEMO_NODULES, chest_phantom
+
+    write_image(chest_phantom(), out / "phantom.mha")
+    print("The phantom's nodules:", "; ".join(f"{d:g} mm at {x:g}, {y:g}, {z:g}" for x, y, z, d in DEMO_NODULES))
+    return detect([out / "phantom.mha"], out, "two_stage", None, "auto")
+
+
+def detect(scans: list[Path], out: Path, model: str, threshold: float | None, lungs: str) -> dict[str, str]:
+    from custom_nets.engines.distributed import is_first
+    from custom_nets.workflows.api import NoduleDetector
+
+    result = NoduleDetector(model, threshold=threshold, lungs=lungs).detect_all(scans, out)
+    if not is_first():
+        return {}
+    if result.nodules:
+        print_nodules(result.nodules)
+        alone = len(result.nodules) == 1 and not result.failures
+        print("Report:", out / safe_name(next(iter(result.nodules))) / "report.html" if alone else out / "index.html")
+    return result.failures
+
+
+def lungs(scan: Path, out: Path) -> None:
+    from custom_nets.ct.image_files import write_image
+    from custom_nets.ct.lungs import search_region
+    from custom_nets.ct.scans import read_scan
+
+    if out.resolve() == scan.resolve():
+        raise InputError(f"The mask would overwrite the scan {scan}. Choose another name.")
+    loaded = read_scan(scan)
+    write_image(search_region(loaded).on_image(loaded.image), out)
+    print("Mask:", out)
+
+
+def prepare(out: Path, **arguments: Any) -> dict[str, str]:
+    from custom_nets.datasets import datalist
+    from custom_nets.datasets.prepare import prepare
+
+    failures = prepare(out=out, **arguments)
+    if (out / datalist.DATALIST).exists():
+        items = datalist.read_items(out)
+        nodules, folds = sum(len(item["box"]) for item in items), {item["fold"] for item in items}
+        print(f"{out}: {len(items)} scans with {nodules} nodules, in {len(folds)} folds")
+    return failures
+
+
+def export(out: Path, **arguments: Any) -> None:
+    from custom_nets.workflows.export import export
+
+    export(out=out, **arguments)
+    print("Bundle:", out)
+
+
+def score(out: Path, **arguments: Any) -> None:
+    from custom_nets.workflows.score import score
+
+    print_scores(score(out=out, **arguments))
+    print("Figures and plots:", out)
+
+
+def crossval(
+    out: Path, model: str, detector: str, dataset_dirs: list[Path], folds: list[int] | None, **recipes: Any
+) -> None:
+    from custom_nets.workflows.crossval import CrossValidation, Recipe
+
+    first = Recipe(detector if model == "two_stage" else model, recipes["overlay"], dict(recipes["set"]))
+    second = Recipe("fpr", recipes["classifier_overlay"], dict(recipes["classifier_set"]))
+    print_crossval(CrossValidation(dataset_dirs, out, first, second if model == "two_stage" else None).run(folds))
+    print("Figures and plots:", out)
+
+
+def explain(**arguments: Any) -> None:
+    from custom_nets.workflows.explain import explain
+
+    print(*explain(**arguments), sep="\n")
+
+
+def copy(out: Path) -> None:
+    for name in ("bundles", "configs"):
+        if (out / name).exists():
+            raise InputError(f"{out / name} already exists. Choose another folder.")
+    for name in ("bundles", "configs"):
+        shutil.copytree(shipped_root() / name, out / name, ignore=shutil.ignore_patterns("runs", "results"))
+        print(out / name)

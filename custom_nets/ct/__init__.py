@@ -1,0 +1,1 @@
+"""Reading scans, their frames and their lungs."""

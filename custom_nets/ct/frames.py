@@ -1,0 +1,132 @@
+"""The one place where frames are converted.
+
+World is LPS millimetres. An index is (x, y, z) with whole numbers at voxel centres. A sphere is a row that starts with
+x, y, z and diameter, and a mark is a sphere followed by its probability.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import SimpleITK as sitk
+
+SPACING_MM = 1.0
+AIR_HU = -1024
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A scan, or the box round its lungs, on a grid of 1 mm along the LPS axes.
+
+    Attributes:
+        hu: (X, Y, Z) int16 Hounsfield units.
+        lungs: (X, Y, Z) bool, where to search; None for everywhere.
+        origin: (3,) world position of voxel 0, 0, 0.
+    """
+
+    hu: np.ndarray
+    lungs: np.ndarray | None
+    origin: np.ndarray
+
+    def covers(self, index: np.ndarray) -> np.ndarray:
+        """Which of the (N, 3) indices lie in the searched region."""
+        voxel = np.rint(index).astype(int)
+        inside = ((voxel >= 0) & (voxel < self.hu.shape)).all(1)
+        if self.lungs is not None:
+            inside[inside] = self.lungs[tuple(voxel[inside].T)]
+        return inside
+
+
+def index_to_world(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Points, spheres or marks from a volume's index frame to the world. Lengths hold, since a voxel is 1 mm."""
+    return np.concatenate([rows[:, :3] + origin, rows[:, 3:]], axis=1)
+
+
+def world_to_index(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    return index_to_world(rows, -origin)
+
+
+def boxes_to_spheres(boxes: list[list[float]]) -> np.ndarray:
+    """Rows of centre and three sides, as MONAI Label gives them, to (N, 4) spheres of the mean side."""
+    rows = np.array(boxes, float).reshape(-1, 6)
+    return np.column_stack([rows[:, :3], rows[:, 3:].mean(1)])
+
+
+def spheres_to_boxes(spheres: np.ndarray) -> np.ndarray:
+    return spheres[:, [0, 1, 2, 3, 3, 3]]
+
+
+def affine_of(image: sitk.Image) -> np.ndarray:
+    """The (4, 4) matrix from the image's own index to the world."""
+    affine = np.eye(4)
+    affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    affine[:3, 3] = image.GetOrigin()
+    return affine
+
+
+def image_from(voxels_zyx: np.ndarray, affine: np.ndarray) -> sitk.Image:
+    """An image whose index maps to the world by `affine`, which may be sheared."""
+    image = sitk.GetImageFromArray(voxels_zyx)
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    return image
+
+
+def world_bounds(image: sitk.Image) -> np.ndarray:
+    """(2, 3): the lowest and highest world coordinates that the image's voxels reach."""
+    corners = product(*((-0.499, side - 0.501) for side in image.GetSize()))
+    world = np.array([image.TransformContinuousIndexToPhysicalPoint(corner) for corner in corners])
+    return np.stack([world.min(0), world.max(0)])
+
+
+def resample(
+    image: sitk.Image, bounds: np.ndarray, spacing: float, outside: float = AIR_HU, pixel_type: int = sitk.sitkInt16
+) -> tuple[np.ndarray, np.ndarray]:
+    """Interpolate the part of `image` within the world `bounds` on a grid along the LPS axes.
+
+    The grid is fixed in the world, so the way in which a scan was stored or padded does not move it. Along an axis
+    that has the right spacing already it keeps the scan's own samples, which are then not blurred.
+
+    Returns:
+        The (X, Y, Z) voxels, and the world position of the first.
+    """
+    affine = affine_of(image)
+    on_grid = np.isclose(np.abs(affine[:3, :3]).max(1), spacing, atol=1e-4)
+    phase = np.where(on_grid, affine[:3, 3] % spacing, 0)
+    first, last = np.ceil((bounds[0] - phase) / spacing), np.floor((bounds[1] - phase) / spacing)
+    origin, size = first * spacing + phase, np.maximum(last - first + 1, 1).astype(int)
+    grid = sitk.Resample(
+        image,
+        size.tolist(),
+        outputOrigin=origin.tolist(),
+        outputSpacing=(spacing,) * 3,
+        outputDirection=np.eye(3).ravel().tolist(),
+        defaultPixelValue=outside,
+        outputPixelType=pixel_type,
+    )
+    return sitk.GetArrayFromImage(grid).T, origin
+
+
+def plane_stack(image: sitk.Image, centre: np.ndarray, steps: np.ndarray, size: tuple[int, int, int]) -> np.ndarray:
+    """(planes, rows, columns) of an image round the world point `centre`.
+
+    Args:
+        steps: (3, 3) world steps, as columns, to the next column, row and plane.
+        size: columns, rows and planes.
+    """
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([steps, centre - steps @ (np.array(size) - 1) / 2])
+    grid = image_from(np.zeros(size[::-1], np.uint8), affine)
+    return sitk.GetArrayFromImage(
+        sitk.Resample(image, grid, defaultPixelValue=AIR_HU, outputPixelType=sitk.sitkFloat32)
+    )
+
+
+def grid_image(voxels: np.ndarray, origin: np.ndarray, spacing: float = SPACING_MM) -> sitk.Image:
+    """(X, Y, Z) voxels along the LPS axes as an image."""
+    affine = np.diag([spacing] * 3 + [1.0])
+    affine[:3, 3] = origin
+    return image_from(voxels.T, affine)

@@ -1,0 +1,1 @@
+"""Tables, prepared data sets, training crops and the phantom."""

@@ -1,0 +1,64 @@
+"""Random changes of pose and appearance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Flips always; the rest is off by default.
+
+    Attributes:
+        zoom: lowest and highest magnification.
+        rotate: turn by any angle about the body's long axis.
+        tilt_degrees: greatest turn about the other two axes.
+        coarse_share: share of the random places that are cut in half resolution, to teach the search for masses.
+        sharpness: lowest and highest amount of unsharp masking; -1 is a full blur.
+        noise_hu: greatest standard deviation of added noise.
+        gain: greatest relative change of contrast against air.
+        thick_share: share of crops that imitate slices of 2 to 5 mm.
+    """
+
+    zoom: Sequence[float] = (1, 1)
+    rotate: bool = False
+    tilt_degrees: float = 0
+    coarse_share: float = 0
+    sharpness: Sequence[float] = (0, 0)
+    noise_hu: float = 0
+    gain: float = 0
+    thick_share: float = 0
+
+    def pose(self, rng: np.random.Generator) -> np.ndarray:
+        """A `Crop.matrix`."""
+        angles = rng.uniform(-1, 1, 3) * [self.tilt_degrees, self.tilt_degrees, 180 * self.rotate]
+        zoom = np.exp(rng.uniform(*np.log(self.zoom)))
+        return Rotation.from_euler("xyz", angles, degrees=True).as_matrix().T * rng.choice([-1, 1], 3) / zoom
+
+    def appearance(self, hu: Tensor, rng: np.random.Generator) -> Tensor:
+        """A (S, S, S) crop in Hounsfield units, as another scanner or protocol might show it. Nothing moves."""
+        if rng.random() < self.thick_share:
+            columns = hu.reshape(1, -1, hu.shape[-1])
+            slices = functional.adaptive_avg_pool1d(columns, round(hu.shape[-1] / rng.uniform(2, 5)))
+            hu = functional.interpolate(slices, hu.shape[-1], mode="linear").reshape(hu.shape)
+        if self.noise_hu and rng.random() < 0.5:
+            noise = torch.from_numpy(rng.random(hu.shape, np.float32)).sub_(0.5)
+            hu = hu.add(noise, alpha=12**0.5 * rng.uniform(0, self.noise_hu))
+        if amount := rng.uniform(*self.sharpness):
+            hu = torch.lerp(hu, _blurred(hu), -amount)
+        gain = 1 + rng.uniform(-self.gain, self.gain)
+        return hu * gain + (gain - 1) * 1000 + 300 * rng.uniform(-self.gain, self.gain)
+
+
+def _blurred(hu: Tensor) -> Tensor:
+    """The kernel 1, 2, 1 along each axis."""
+    hu = functional.pad(hu[None], (1,) * 6, "replicate")[0]
+    for axis in range(3):
+        for _ in range(2):
+            hu = hu.narrow(axis, 0, hu.shape[axis] - 1) + hu.narrow(axis, 1, hu.shape[axis] - 1)
+    return hu / 64

@@ -1,0 +1,1 @@
+"""From a network's output to nodules in a whole scan."""

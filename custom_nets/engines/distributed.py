@@ -1,0 +1,45 @@
+"""Sharing work between the processes that torchrun starts. With one process, each function does the obvious."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+
+def local_device() -> torch.device:
+    """This process's GPU if there is one, and else the CPU."""
+    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+
+
+def start() -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        if torch.cuda.is_available():
+            torch.cuda.set_device(local_device())
+        dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+
+
+def stop() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def is_first() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def own_share(work: Sequence[T]) -> list[T]:
+    """This process's part. Nothing is repeated to even the parts, so each element counts once."""
+    return list(work[dist.get_rank() :: dist.get_world_size()] if dist.is_initialized() else work)
+
+
+def gathered(own: list[T]) -> list[T]:
+    """Every process's list, joined. All must call it."""
+    if not dist.is_initialized():
+        return own
+    parts: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(parts, own)
+    return [element for part in parts for element in part]

@@ -1,0 +1,39 @@
+"""What a run remembers of itself, so that it can be resumed and exported."""
+
+import inspect
+from collections.abc import Iterable
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+RUN_FILE = "run.json"
+FORMAT_VERSION = 1
+TRAINED_ON = Path("docs", "trained_on.txt")
+
+
+def describe(value: Any) -> Any:
+    """The config that builds `value` again. Components keep each argument of theirs under its own name."""
+    if isinstance(value, dict):
+        return {key: describe(element) for key, element in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(element) for element in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    kind = type(value)
+    arguments = {name: getattr(value, name) for name in inspect.signature(kind).parameters if hasattr(value, name)}
+    return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **describe(arguments)}
+
+
+def series_digest(seriesuid: str) -> str:
+    """An id as a bundle lists it. Ids can hold patients' names, and a bundle is made to be shared."""
+    return "sha256:" + sha256(seriesuid.encode()).hexdigest()[:24]
+
+
+def read_trained_on(bundle: Path) -> set[str]:
+    """The lines of a bundle's list of training series: digests, or plain ids of public data."""
+    path = bundle / TRAINED_ON
+    return set(path.read_text(encoding="utf-8").split()) if path.is_file() else set()
+
+
+def seen_in_training(seriesuids: Iterable[str], trained_on: set[str]) -> list[str]:
+    return [seriesuid for seriesuid in seriesuids if {seriesuid, series_digest(seriesuid)} & trained_on]

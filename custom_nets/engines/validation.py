@@ -1,0 +1,149 @@
+"""Scoring a model on labelled scans, during training and for `run evaluating`."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from ignite.metrics import Metric
+from monai.engines import Evaluator
+from tqdm import tqdm
+
+from custom_nets.ct.frames import index_to_world
+from custom_nets.datasets.datalist import Item
+from custom_nets.datasets.labelled_scan import LabelledScan
+from custom_nets.datasets.places import random_negative
+from custom_nets.datasets.tables import marks_table, write_table
+from custom_nets.detection.detector import Detector
+from custom_nets.detection.second_stage import SecondStage
+from custom_nets.engines.distributed import gathered, is_first, own_share
+from custom_nets.errors import InputError
+from custom_nets.files import write_json
+from custom_nets.networks.classifier import CandidateClassifier
+from custom_nets.scoring.froc import Froc
+from custom_nets.scoring.matching import match
+from custom_nets.scoring.summary import summarise
+
+logger = logging.getLogger(__name__)
+
+SAMPLED_NEGATIVES = 20
+
+
+class LabelledScans(list[LabelledScan]):
+    """This process's share of the items."""
+
+    def __init__(self, data: list[Item]) -> None:
+        super().__init__(LabelledScan(item) for item in own_share(data))
+        self.total = len(data)
+
+
+class DetectorMarks:
+    """A labelled scan's marks, from a detector."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+
+    def __call__(self, scan: LabelledScan) -> np.ndarray:
+        return self.detector.search(scan.volume())
+
+
+class ClassifierMarks:
+    """A labelled scan's marks, from a classifier: its candidates, or with none its nodules and places away from them."""
+
+    def __init__(self, network: CandidateClassifier, second_stage: SecondStage) -> None:
+        self.network, self.second_stage = network, second_stage
+
+    def __call__(self, scan: LabelledScan) -> np.ndarray:
+        spheres = scan.candidates
+        if not len(spheres):
+            rng = np.random.default_rng(0)
+            points = [random_negative(scan, rng) for _ in range(SAMPLED_NEGATIVES)]
+            spheres = np.array([*scan.nodules, *([*point, -1] for point in points if point is not None)]).reshape(-1, 4)
+        return self.second_stage(self.network, scan.volume(), spheres)
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    """One scan's marks and reference, in world millimetres."""
+
+    seriesuid: str
+    marks: np.ndarray
+    nodules: np.ndarray
+    excluded: np.ndarray
+
+
+class CPM(Metric):
+    """LUNA16's score over all processes, by the scorer of `nodules score`. It is NaN if there is no nodule.
+
+    Attributes:
+        marks, outcome: of the last computation.
+    """
+
+    def reset(self) -> None:
+        self._scans: list[ScanResult] = []
+
+    def update(self, output: ScanResult | None) -> None:
+        self._scans += [output] if output else []
+
+    def compute(self) -> float:
+        scans = sorted(gathered(self._scans), key=lambda scan: scan.seriesuid)
+        self.marks, nodules, excluded = (
+            marks_table({scan.seriesuid: getattr(scan, key) for scan in scans})
+            for key in ("marks", "nodules", "excluded")
+        )
+        self.outcome = match(self.marks, nodules, excluded, [scan.seriesuid for scan in scans])
+        return float(Froc(self.outcome).sensitivities().mean())
+
+
+class Validator(Evaluator):
+    """Computes `val_cpm`."""
+
+    def __init__(
+        self, device: str | torch.device, dataset: LabelledScans, marks: DetectorMarks | ClassifierMarks
+    ) -> None:
+        self.dataset, self.marks, self.metric = dataset, marks, CPM()
+        # A process without scans must still take its part in gathering the metric.
+        super().__init__(device, dataset or [None], key_val_metric={"val_cpm": self.metric}, decollate=False)
+        self.logger.setLevel(logging.WARNING)
+
+    def _iteration(self, engine: Engine, scan: Any) -> Any:
+        self._bar.update()
+        if scan is None:
+            return None
+        origin, tables = scan.volume().origin, (self.marks(scan), scan.nodules, scan.excluded)
+        return ScanResult(scan.seriesuid, *(index_to_world(rows, origin) for rows in tables))
+
+    def run(self, global_epoch: int = 1) -> None:
+        with tqdm(desc="Validating", total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
+            super().run(global_epoch)
+        if is_first():
+            logger.info("CPM on %d validation scans: %.4f", self.dataset.total, self.state.metrics["val_cpm"])
+
+    def evaluate(self, output_dir: str | Path) -> None:
+        """Run once, and write score.json and candidates.csv."""
+        if not self.dataset.total:
+            raise InputError("There is nothing to evaluate. Pass `--val_dataset_dir`, or a `--val_fold` that exists.")
+        self.run()
+        if is_first():
+            write_table(self.metric.marks, Path(output_dir, "candidates.csv"))
+            write_json(Path(output_dir, "score.json"), summarise(self.metric.outcome))
+
+
+class ValidationSchedule:
+    """Validates every `interval` epochs and after the last, and puts `val_cpm` among the trainer's metrics."""
+
+    def __init__(self, validator: Validator, interval: int) -> None:
+        self.validator, self.interval = validator, interval
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
+
+    def _validate(self, trainer: Engine) -> None:
+        state = trainer.state
+        state.metrics.pop("val_cpm", None)
+        if self.validator.dataset.total and (state.epoch % self.interval == 0 or state.epoch == state.max_epochs):
+            self.validator.run(state.epoch)
+            state.metrics["val_cpm"] = self.validator.state.metrics["val_cpm"]

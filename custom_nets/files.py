@@ -1,0 +1,42 @@
+"""Writing files so that a kill or a full disk never leaves half of one."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, with the same ending. The file or folder made there then takes its place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as partial:
+        partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def safe_name(text: str) -> str:
+    """One path component for any id. An ordinary id is kept; any other gets a digest, so that two never collide."""
+    name = re.sub(r"[^\w .()+-]", "_", text).strip(". ").encode()[:150].decode(errors="ignore")
+    if name and name == text and not name.lower().endswith((".csv", ".html", ".json")):
+        return name
+    return f"{name}-{sha256(text.encode(errors='replace')).hexdigest()[:8]}"

@@ -1,0 +1,42 @@
+"""The false-positive reduction classifier, alone and joined to a detector."""
+
+import torch
+from torch import Tensor, nn
+
+from custom_nets.networks.detector import DetectionNetwork
+from custom_nets.networks.encoder import Encoder, Layout
+from custom_nets.networks.weights import StrictNetwork
+
+
+class CandidateClassifier(StrictNetwork):
+    """Tells whether the centre of a crop is a nodule (MSA paper, Fig. 5).
+
+    Args:
+        layout: the encoder.
+        crop_size: side in voxels of the crops that it is trained on and given.
+        dropout: before the last layer.
+    """
+
+    def __init__(self, layout: Layout, crop_size: int, dropout: float = 0.5) -> None:
+        super().__init__()
+        self.layout, self.crop_size, self.dropout = layout, crop_size, dropout
+        self.encoder = Encoder(layout)
+        self.pool = nn.MaxPool3d(2)
+        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(layout.widths[-1], 1))
+        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def forward(self, crops: Tensor) -> Tensor:
+        """(N, 1, S, S, S) to logits of (N, 1)."""
+        by_stride = self.encoder(crops)
+        return self.head(self.pool(by_stride[max(by_stride)]).mean((2, 3, 4)))
+
+
+class TwoStageNetwork(StrictNetwork):
+    """Holds both stages, so that one weights file serves them. Called, it is the first stage."""
+
+    def __init__(self, proposer: DetectionNetwork, classifier: CandidateClassifier) -> None:
+        super().__init__()
+        self.proposer, self.classifier = proposer, classifier
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.proposer(image)

@@ -1,0 +1,81 @@
+"""The encoder that both detectors and the classifier share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from custom_nets.blocks.residual import make_block, post_activated
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of an encoder.
+
+    Attributes:
+        block: residual, res2net, res2net_preactivated, msa_se or msa.
+        stem_width: channels of the two plain convolutions at the start.
+        stem_stride: stride of the first of them.
+        widths: channels of each stage.
+        depths: blocks in each stage.
+        pool_first: each stage starts with its max pool (MSA), or else ends with it (CANN's Table 1).
+        attention_window: side in input voxels of the cubes in which attention pools; None pools whole axes.
+        cqam_kernel: kernel size of CQAM's convolutions.
+    """
+
+    block: str
+    stem_width: int
+    stem_stride: int
+    widths: Sequence[int]
+    depths: Sequence[int]
+    pool_first: bool = True
+    attention_window: int | None = None
+    cqam_kernel: int = 7
+
+    def window(self, stride: int) -> int | None:
+        """The attention window in cells of `stride` voxels."""
+        return None if self.attention_window is None else self.attention_window // stride
+
+    def stage(self, inputs: int, outputs: int, depth: int, stride: int) -> nn.Sequential:
+        widths = [inputs] + [outputs] * (depth - 1)
+        return nn.Sequential(
+            *(make_block(self.block, w, outputs, self.window(stride), self.cqam_kernel) for w in widths)
+        )
+
+
+class Encoder(nn.Module):
+    """A stem, then stages of blocks with a max pool each.
+
+    Attributes:
+        widths: channels of the last features at each stride.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+        width, stride = layout.stem_width, layout.stem_stride
+        self.stem = nn.Sequential(*post_activated(1, width, stride), *post_activated(width, width))
+        self.pool = nn.MaxPool3d(2)
+        self.stages = nn.ModuleList()
+        self.widths: dict[int, int] = {}
+        for outputs, depth in zip(layout.widths, layout.depths, strict=True):
+            stage_stride = 2 * stride if layout.pool_first else stride
+            self.stages.append(layout.stage(width, outputs, depth, stage_stride))
+            width, stride = outputs, 2 * stride
+            self.widths[stage_stride] = self.widths[stride] = width
+
+    def forward(self, image: Tensor) -> dict[int, Tensor]:
+        """(N, 1, X, Y, Z) to the last features at each stride from 4 up."""
+        # With one channel both layouts hold the same bytes, and only explicit strides say which is meant.
+        features = self.stem(torch.as_tensor(image)[:, 0].unsqueeze(-1).contiguous().movedim(-1, 1))
+        stride, by_stride = self.layout.stem_stride, {}
+        for stage in self.stages:
+            if self.layout.pool_first:
+                features = stage(self.pool(features))
+            else:
+                by_stride[stride] = stage(features)
+                features = self.pool(by_stride[stride])
+            stride *= 2
+            by_stride[stride] = features
+        return {stride: features for stride, features in by_stride.items() if stride >= 4}

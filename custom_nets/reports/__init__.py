@@ -1,0 +1,1 @@
+"""What people read: tables, pages, markups, DICOM SR and plots."""

@@ -1,0 +1,1 @@
+"""FROC and CPM by LUNA16's rules."""

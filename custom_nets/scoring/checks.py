@@ -1,0 +1,23 @@
+"""Refusing tables that would give a plausible but wrong score."""
+
+from custom_nets.datasets.ids import check_overlap
+from custom_nets.errors import InputError
+
+MAX_SHARE_WITHOUT_MARKS = 1 / 3
+
+
+def check_predictions(
+    name: str, predicted: set[str], listed: set[str], known: set[str], allow_unmatched: bool, allow_unmarked: bool
+) -> None:
+    """`known` are the ids of the reference tables, so predictions for other subsets pass."""
+    check_overlap(name, predicted, listed, "Give the scan list that these predictions are for.")
+    if (unmatched := predicted - listed - known) and not allow_unmatched:
+        raise InputError(
+            f"{len(unmatched)} ids in {name} match nothing in the scan list or the reference, such as "
+            f"{min(unmatched)!r}. Correct them, or pass `--allow-unmatched` to leave them out."
+        )
+    if len(listed - predicted) > MAX_SHARE_WITHOUT_MARKS * len(listed) and not allow_unmarked:
+        raise InputError(
+            f"The scan list has {len(listed)} scans, and {name} has marks in only {len(listed & predicted)}. List only "
+            "the scans that were searched, or pass `--allow-unmarked` to count every nodule of the rest as missed."
+        )

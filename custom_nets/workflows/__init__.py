@@ -1,0 +1,1 @@
+"""Whole jobs: a batch of scans, an export, a cross-validation."""

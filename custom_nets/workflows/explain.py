@@ -1,0 +1,90 @@
+"""Grad-CAM for one finding."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+from monai.visualize import GradCAM
+from torch import Tensor, nn
+
+from custom_nets.ct.frames import grid_image
+from custom_nets.ct.image_files import write_image
+from custom_nets.datasets.cropping import Crop
+from custom_nets.errors import InputError
+from custom_nets.networks.classifier import TwoStageNetwork
+from custom_nets.networks.detector import DetectionNetwork
+from custom_nets.reports.plots import plot_patches
+from custom_nets.reports.views import PLANES
+from custom_nets.workflows.api import NoduleDetector
+
+CROP_SIZE = 96
+PIXELS = 192
+
+
+class _CentreLogit(nn.Module):
+    """A detector as the one-class classifier that Grad-CAM wants: its best logit at the middle of the input."""
+
+    def __init__(self, network: DetectionNetwork) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).cpu().eval()
+        for module in self.network.modules():
+            if isinstance(module, nn.ReLU):
+                module.inplace = False  # it would overwrite what Grad-CAM's hooks keep
+
+    def forward(self, image: Tensor) -> Tensor:
+        logits = self.network(image)[:, ::5]
+        middle = slice(logits.shape[2] // 2 - 1, logits.shape[2] // 2 + 1)
+        return logits[:, :, middle, middle, middle].flatten(1).amax(1, keepdim=True)
+
+
+def grad_cam(network: DetectionNetwork, image: Tensor, layer: str) -> np.ndarray:
+    """A (S, S, S) input to a map of the same size, scaled to a peak of one."""
+    model = _CentreLogit(network)
+    layers = [name for name, module in model.network.named_modules() if name and not isinstance(module, nn.ModuleList)]
+    # The insides of the attention modules work on pooled tensors, which have no place in the scan.
+    layers = [name for name in layers if not any(f"{part}." in name for part in ("attention", "interaction", "gate"))]
+    if layer not in layers:
+        outer = (name for name in layers if name.count(".") <= 2 and ".stem." not in name and "head." not in name)
+        raise InputError(f"The network has no layer {layer} with a map. Some that it has: {', '.join(outer)}.")
+    # MONAI's default normaliser turns the map upside down.
+    cam = GradCAM(model, f"network.{layer}", postprocessing=lambda heat: heat / heat.max().clamp(min=1e-30))
+    return cam(image[None, None].requires_grad_(), class_idx=0)[0, 0].detach().numpy()
+
+
+def explain(
+    scan: str | Path,
+    out: str | Path,
+    model: str | Path = "two_stage",
+    finding: int = 1,
+    layers: Sequence[str] | None = None,
+    lungs: str = "auto",
+) -> list[Path]:
+    """Write a picture, and a NIfTI map on the scan's grid for each layer of the detector. Return the files."""
+    pipeline = NoduleDetector(model, lungs=lungs).pipeline
+    data, network = pipeline.find(pipeline.read(scan)), pipeline.detector.network
+    if finding > len(data["marks"]):
+        raise InputError(f"{scan} has only {len(data['marks'])} marks, so there is no finding {finding}.")
+    network = network.proposer if isinstance(network, TwoStageNetwork) else network
+    layers = layers or [f"decoder.{len(network.decoder) - 1}", *(["interaction"] if network.ciu else [])]
+    volume, image, intensity = data["volume"], data["scan"].image, pipeline.detector.intensity
+    crop = Crop(np.floor(data["marks"][finding - 1, :3]) + 0.5, np.eye(3), CROP_SIZE)
+    centre, pixels = volume.origin + crop.centre, intensity.scaled(crop.cut(volume, intensity))
+    files, rows = [Path(out, f"finding_{finding}.png")], {}
+    for layer in layers:
+        with torch.enable_grad():
+            heat = grid_image(grad_cam(network, pixels, layer), centre - (CROP_SIZE - 1) / 2)
+        files.append(Path(out, f"finding_{finding}_{layer}.nii.gz"))
+        write_image(sitk.Resample(heat, image), files[-1])
+        rows[layer] = [
+            {
+                "grey": plane.stack(image, centre, CROP_SIZE, PIXELS)[0],
+                "heat": plane.values(heat, centre, CROP_SIZE, PIXELS)[0],
+                "title": f"{plane.name}: {plane.letters[0]} at left, {plane.letters[2]} on top",
+            }
+            for plane in PLANES
+        ]
+    plot_patches(rows, CROP_SIZE, files[0])
+    return files

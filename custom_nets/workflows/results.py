@@ -1,0 +1,134 @@
+"""The output folder of `nodules detect`."""
+
+import hashlib
+import logging
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from custom_nets.ct.scans import ScanSource
+from custom_nets.datasets.tables import marks_table, write_table
+from custom_nets.detection.pipeline import Data
+from custom_nets.errors import InputError
+from custom_nets.files import atomic, read_json, safe_name, write_json
+from custom_nets.reports.markups import slicer_markups
+from custom_nets.reports.page import index_page, scan_page
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+MANIFEST, RESULT = "detection.json", "result.json"
+SUMMARIES = ("nodules.csv", "candidates.csv", "scans.csv", "index.html")
+
+
+def fingerprint(source: ScanSource) -> dict[str, str]:
+    """Digests of where a scan is and of what it holds. A path itself could name the patient."""
+    content = hashlib.sha256()
+    for path in source.files:
+        with path.open("rb") as file:
+            content.update(hashlib.file_digest(file, "sha256").digest())
+    return {"place": hashlib.sha256(bytes(source.path.resolve())).hexdigest(), "content": content.hexdigest()}
+
+
+class ResultsFolder:
+    """One model's results. A scan's folder appears whole or not at all, and the tables are rebuilt from those folders.
+
+    Args:
+        settings: everything that decides the results, for telling whether a rerun may add to them.
+    """
+
+    def __init__(self, path: Path, model: str, settings: dict[str, Any]) -> None:
+        self.path, self.model, self.settings = path, model, settings
+        self.failures: dict[str, str] = {}
+
+    def open(self, sources: list[ScanSource]) -> list[ScanSource]:
+        """Claim the folder, and return the scans that it does not hold yet."""
+        if (self.path / MANIFEST).exists():
+            manifest = read_json(self.path / MANIFEST)
+            changed = [key for key, value in self.settings.items() if manifest["settings"].get(key) != value]
+            if changed and self.results():
+                raise InputError(
+                    f"{self.path} holds results with another {' and '.join(changed)}. Choose another folder."
+                )
+            self.failures = manifest["failures"]
+        elif taken := [name for name in SUMMARIES if (self.path / name).exists()]:
+            raise InputError(f"{self.path} already holds a {taken[0]} from elsewhere. Choose another folder.")
+        pending = [source for source in sources if not self._is_finished(source)]
+        # A scan that failed and has since been mended can come back under another id.
+        self.failures = {key: why for key, why in self.failures.items() if not _was_retried(key, sources)}
+        self._write_manifest()
+        for name in SUMMARIES:  # or a killed run would leave tables that seem to cover it
+            (self.path / name).unlink(missing_ok=True)
+        for source in pending:
+            if self._folder(source.seriesuid).exists():
+                shutil.rmtree(self._folder(source.seriesuid))
+        return pending
+
+    def add(self, data: Data, source_fingerprint: dict[str, str], about: dict[str, Any]) -> None:
+        scan, nodules = data["scan"], data["nodules"]
+        with atomic(self._folder(scan.seriesuid)) as folder:
+            folder.mkdir()
+            page = scan_page(scan, data["volume"], nodules, about | {"model": self.model})
+            (folder / "report.html").write_text(page, encoding="utf-8")
+            write_json(folder / "nodules.mrk.json", slicer_markups(nodules))
+            if scan.slices and self._write_structured_report:
+                self._write_structured_report(scan.slices, nodules, self.model, folder / "nodules.sr.dcm")
+            marks = {key: data[key].tolist() for key in ("nodules", "candidates")}
+            write_json(folder / RESULT, {"seriesuid": scan.seriesuid, "input": source_fingerprint, **marks})
+
+    def close(self, failures: dict[str, str]) -> None:
+        """Write the tables and the index, over every scan in the folder."""
+        results = self.results()
+        self.failures = {key: why for key, why in (self.failures | failures).items() if key not in results}
+        self._write_manifest()
+        failed = [{"seriesuid": seriesuid, "failure": why} for seriesuid, why in self.failures.items()]
+        status = [(key, "failed", "", why) for key, why in self.failures.items()]
+        status += [(key, "done", str(len(result["nodules"])), "") for key, result in results.items()]
+        write_table(pd.DataFrame(status, columns=["seriesuid", "status", "nodules", "reason"]), self.path / "scans.csv")
+        for key in ("nodules", "candidates"):
+            marks = {seriesuid: np.reshape(result[key], (-1, 5)) for seriesuid, result in results.items()}
+            write_table(marks_table(marks), self.path / f"{key}.csv")
+        done = [result | {"folder": safe_name(seriesuid)} for seriesuid, result in results.items()]
+        with atomic(self.path / "index.html") as partial:
+            partial.write_text(index_page(failed + done, self.model), encoding="utf-8")
+
+    def results(self) -> dict[str, dict[str, Any]]:
+        """Each finished scan's result.json, by seriesuid."""
+        results = (read_json(path) for path in sorted(self.path.glob(f"[!.]*/{RESULT}")))
+        return {result["seriesuid"]: result for result in results}
+
+    def _folder(self, seriesuid: str) -> Path:
+        return self.path / safe_name(seriesuid)
+
+    def _write_manifest(self) -> None:
+        manifest = {"format_version": FORMAT_VERSION, "settings": self.settings, "failures": self.failures}
+        write_json(self.path / MANIFEST, manifest)
+
+    def _is_finished(self, source: ScanSource) -> bool:
+        folder = self._folder(source.seriesuid)
+        if not folder.exists():
+            return False
+        if not (folder / RESULT).is_file():
+            raise InputError(f"{folder} exists and holds no results. Choose another output folder.")
+        earlier, now = read_json(folder / RESULT)["input"], fingerprint(source)
+        if earlier["content"] != now["content"] and earlier["place"] != now["place"]:
+            raise InputError(f"{folder} holds the results of another scan than {source.path}. Choose another folder.")
+        return earlier["content"] == now["content"]
+
+    @cached_property
+    def _write_structured_report(self) -> Any:
+        try:
+            from custom_nets.reports.structured_report import write_structured_report
+        except ImportError:
+            logger.warning('No DICOM SR is written. For that, install the extra: pip install ".[dicom]" in a clone.')
+            return None
+        return write_structured_report
+
+
+def _was_retried(failed_id: str, sources: list[ScanSource]) -> bool:
+    """What failed before any series was found in it has its path for an id."""
+    return any(failed_id == source.seriesuid or source.path.is_relative_to(failed_id) for source in sources)

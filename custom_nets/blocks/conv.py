@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Conv3d(nn.Conv3d):
-    """`nn.Conv3d`, but always on oneDNN: for a batch of one, PyTorch picks a float32 kernel that is five times slower."""
+    """`nn.Conv3d`, but always on oneDNN: for a batch of one, PyTorch picks a far slower float32 kernel."""
 
     def forward(self, features: Tensor) -> Tensor:
         plain_cpu = features.is_cpu and features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

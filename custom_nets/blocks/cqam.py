@@ -1,5 +1,7 @@
 """The convolutional quadruplet attention module of the MSA paper."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,13 +13,13 @@ class _Maximum(torch.autograd.Function):
     """`amax` whose backward pass skips the count of ties: equal maxima each get the whole gradient."""
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, values: Tensor, axis: int) -> Tensor:
+    def forward(ctx: Any, values: Tensor, axis: int) -> Tensor:
         maximum = values.amax(axis, keepdim=True)
         ctx.save_for_backward(values, maximum)
         return maximum
 
     @staticmethod
-    def backward(ctx: torch.autograd.function.BackwardCFunction, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         values, maximum = ctx.saved_tensors
         return torch.eq(values, maximum, out=torch.empty_like(values)).mul_(gradient), None
 

@@ -6,7 +6,7 @@ MAX_ROWS = 20
 
 
 def print_nodules(nodules: dict[str, list[list[float]]]) -> None:
-    rows = [(seriesuid, *nodule) for seriesuid, found in nodules.items() for nodule in found]
+    rows: list[Any] = [(seriesuid, *nodule) for seriesuid, found in nodules.items() for nodule in found]
     print(f"Possible nodules: {len(rows)}. Scans searched: {len(nodules)}.")
     if rows:
         print(f"{'x':>8}{'y':>8}{'z':>9}{'diameter':>12}{'probability':>13}  series")

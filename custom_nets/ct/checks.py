@@ -29,8 +29,9 @@ def check_geometry(name: str, size: Sequence[int], affine: np.ndarray) -> None:
         )
     if spacing.max() > MAX_SPACING_MM or extent.min() < MIN_SIDE_MM:
         raise InputError(
-            f"{name} has a spacing of {spacing.round(4).tolist()} mm and spans {extent.round(1).tolist()} mm. The limits "
-            f"are a spacing of {MAX_SPACING_MM} mm and a side of {MIN_SIDE_MM} mm. Check its units, or give a finer series."
+            f"{name} has a spacing of {spacing.round(4).tolist()} mm and spans {extent.round(1).tolist()} mm. "
+            f"The limits are a spacing of {MAX_SPACING_MM} mm and a side of {MIN_SIDE_MM} mm. "
+            "Check its units, or give a finer series."
         )
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -49,7 +50,7 @@ def _read_nifti(path: Path) -> sitk.Image:
     affine = RAS_TO_LPS @ nifti.affine
     affine[:3] *= MM_PER_UNIT.get(nifti.header.get_xyzt_units()[0], 1)
     check_geometry(str(path), nifti.shape, affine)
-    proxy = nifti.dataobj
+    proxy: Any = nifti.dataobj
     scaled = (proxy.slope, proxy.inter) != (1, 0) or proxy.dtype.kind == "f"
     voxels = np.asarray(proxy, np.float32 if scaled else proxy.dtype.newbyteorder("="))
     return image_from(voxels.reshape(nifti.shape[:3], order="F").T, affine)

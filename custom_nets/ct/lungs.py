@@ -76,7 +76,7 @@ def to_volume(scan: Scan, lungs: str | Path = "auto") -> Volume:
         low, high = region.bounds()
         bounds = np.stack([np.maximum(bounds[0], low - CONTEXT_MM), np.minimum(bounds[1], high + CONTEXT_MM)])
     hu, origin = resample(scan.image, bounds, SPACING_MM)
-    return Volume(np.maximum(hu, AIR_HU, order="C"), region and region.on_grid(origin, hu.shape), origin)
+    return Volume(np.maximum(hu, AIR_HU, order="C"), region.on_grid(origin, hu.shape) if region else None, origin)
 
 
 def _mask_file(path: Path, seriesuid: str) -> Path:

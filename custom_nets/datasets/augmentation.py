@@ -49,7 +49,7 @@ class Augmentation:
         if self.noise_hu and rng.random() < 0.5:
             noise = torch.from_numpy(rng.random(hu.shape, np.float32)).sub_(0.5)
             hu = hu.add(noise, alpha=12**0.5 * rng.uniform(0, self.noise_hu))
-        if amount := rng.uniform(*self.sharpness):
+        if amount := rng.uniform(self.sharpness[0], self.sharpness[1]):
             hu = torch.lerp(hu, _blurred(hu), -amount)
         gain = 1 + rng.uniform(-self.gain, self.gain)
         return hu * gain + (gain - 1) * 1000 + 300 * rng.uniform(-self.gain, self.gain)

@@ -49,4 +49,4 @@ class LabelledScan:
 
     def is_negative(self, points: np.ndarray) -> np.ndarray:
         """Which of the (N, 3+) indices are clear of every nodule and excluded finding."""
-        return ~contains(np.concatenate([self.nodules, self.excluded]), points, CLEARANCE_MM).any(1)
+        return contains(np.concatenate([self.nodules, self.excluded]), points, CLEARANCE_MM).sum(1) == 0

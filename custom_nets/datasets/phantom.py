@@ -1,6 +1,7 @@
 """A generated chest with nodules at known places, for the demo and the tests."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -33,7 +34,7 @@ def chest_phantom(
     axes = [((np.arange(n) - (n - 1) / 2) * step).astype(np.float32) for n, step in zip(size, spacing, strict=True)]
     x, y, z = np.ix_(*(along / scale for along in axes))
 
-    def ellipsoid(middle: Sequence[float], radii: Sequence[float]) -> np.ndarray:
+    def ellipsoid(middle: Sequence[float], radii: Sequence[float]) -> Any:
         return sum(((along - at) / radius) ** 2 for along, at, radius in zip((x, y, z), middle, radii, strict=True)) < 1
 
     hu = np.full(size, AIR, np.float32)

@@ -94,7 +94,7 @@ def _check_strays(strays: pd.DataFrame, kept: int) -> None:
     if len(strays) > kept or len(strays) > max(3, kept / 5):
         raise InputError(
             f"{len(strays)} of {len(strays) + kept} nodules in {strays.file.iloc[0]} fall outside their scan or its "
-            "lungs. Coordinates must be LPS world millimetres: convert voxel indices, or negate x and y if they are RAS."
+            "lungs. Coordinates must be LPS world millimetres: convert voxel indices, or negate x and y of RAS."
         )
     for stray in strays.itertuples():
         logger.warning(

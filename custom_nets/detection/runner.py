@@ -8,7 +8,7 @@ from custom_nets.networks.fast import folded, mixed_precision
 
 
 class Runner:
-    """Applies a network to Hounsfield units: with batch norm folded and in mixed precision, or as it is if not `fast`."""
+    """Applies a network to Hounsfield units. `fast` folds its batch norm and uses mixed precision."""
 
     def __init__(self, intensity: Intensity, fast: bool = True) -> None:
         self.intensity, self.fast = intensity, fast

@@ -12,6 +12,7 @@ from ignite.engine import Events
 from custom_nets.engines.distributed import gathered, is_first
 from custom_nets.engines.run_record import FORMAT_VERSION, RUN_FILE, describe, read_trained_on, series_digest
 from custom_nets.engines.trainer import Trainer
+from custom_nets.engines.validation import LabelledScans
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, write_json
 from custom_nets.networks.weights import read_tensors, save_tensors, save_weights
@@ -32,6 +33,7 @@ class Checkpoints:
     Args:
         bundle: the name of the shipped bundle that this one follows.
         settings: the config's top-level entries that describe the model and its recipe.
+        validation: the scans that choose the best weights.
         initial_weights: where the network's weights came from, if it did not start at random.
         publish_dir: the best weights are copied there at the end, named for the run.
     """
@@ -41,11 +43,12 @@ class Checkpoints:
         output_dir: str,
         bundle: str,
         settings: dict[str, Any],
+        validation: LabelledScans,
         initial_weights: str | None = None,
         publish_dir: str | None = None,
     ) -> None:
         self.folder, self.bundle, self.settings = Path(str(output_dir)), bundle, describe(settings)
-        self.initial_weights, self.publish_dir = initial_weights, publish_dir
+        self.validation, self.initial_weights, self.publish_dir = validation, initial_weights, publish_dir
         self.best: dict[str, Any] = {"epoch": 0, "val_cpm": None}
 
     def attach(self, trainer: Trainer) -> None:
@@ -64,6 +67,7 @@ class Checkpoints:
             "scans": len(scans),
             "nodules": sum(len(scan.nodules) for scan in scans),
             "trained_on": sorted(inherited | {series_digest(scan.seriesuid) for scan in scans}),
+            "validated_on": sorted(gathered([series_digest(scan.seriesuid) for scan in self.validation])),
         }
         if (self.folder / CHECKPOINT).exists():
             self._resume(trainer, read_tensors(self.folder / CHECKPOINT))

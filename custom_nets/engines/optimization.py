@@ -1,7 +1,7 @@
 """The optimiser and its schedule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +17,7 @@ WARM_UP = 0.03
 
 @dataclass(frozen=True)
 class Optimization:
-    """Builds the optimiser and, as a handler, sets its rate. The rate follows from the iteration, so it resumes exactly.
+    """Builds the optimiser and, as a handler, sets its rate. That follows from the step, so it resumes exactly.
 
     Attributes:
         method: adamw, adam or sgd (with momentum 0.9).
@@ -29,7 +29,11 @@ class Optimization:
     drops: Sequence[float] | None = None
 
     def optimizer(self, network: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
-        methods = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": partial(torch.optim.SGD, momentum=0.9)}
+        methods: dict[str, Callable[..., torch.optim.Optimizer]] = {
+            "adamw": torch.optim.AdamW,
+            "adam": torch.optim.Adam,
+            "sgd": partial(torch.optim.SGD, momentum=0.9),
+        }
         if self.method not in methods:
             raise InputError(f"There is no optimiser {self.method!r}. Choose from {', '.join(methods)}.")
         return methods[self.method](network.parameters(), learning_rate, weight_decay=self.weight_decay, foreach=True)

@@ -51,7 +51,7 @@ class DetectorMarks:
 
 
 class ClassifierMarks:
-    """A labelled scan's marks, from a classifier: its candidates, or with none its nodules and places away from them."""
+    """A labelled scan's marks, from a classifier: its candidates, or else its nodules and other places."""
 
     def __init__(self, network: CandidateClassifier, second_stage: SecondStage) -> None:
         self.network, self.second_stage = network, second_stage
@@ -116,7 +116,7 @@ class Validator(Evaluator):
         origin, tables = scan.volume().origin, (self.marks(scan), scan.nodules, scan.excluded)
         return ScanResult(scan.seriesuid, *(index_to_world(rows, origin) for rows in tables))
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         with tqdm(desc="Validating", total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
             super().run(global_epoch)
         if is_first():

@@ -17,7 +17,7 @@ class MultiTaskLoss(nn.Module):
         self.classification_weight, self.beta = classification_weight, beta
 
     def forward(self, logits: Tensor, labels: Tensor, offsets: Tensor, target_offsets: Tensor) -> Tensor:
-        """(N,) logits and labels of the counted anchors, and (M, 4) offsets of the matched ones. Either may be empty."""
+        """(N,) logits and labels of the counted anchors, and (M, 4) offsets of the matched. N and M may be 0."""
         classification = functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
         regression = functional.smooth_l1_loss(offsets, target_offsets, beta=self.beta, reduction="sum")
         return self.classification_weight * classification / max(1, len(logits)) + regression / max(1, len(offsets))

@@ -69,7 +69,10 @@ def _data_url(grey: np.ndarray) -> str:
 def _views(scan: Scan, nodule: np.ndarray) -> dict[str, Any]:
     width, gap = max(60, 20 * math.ceil(nodule[3] / 8)), max(1, round(nodule[3] / 7))
     stacks = (plane.stack(scan.image, nodule[:3], width, VIEW_PIXELS, PLANES_PER_VIEW, gap) for plane in PLANES)
-    views = [{"plane": plane, "url": _data_url(np.vstack(stack))} for plane, stack in zip(PLANES, stacks, strict=True)]
+    views = [
+        {"plane": plane, "url": _data_url(stack.reshape(-1, VIEW_PIXELS))}
+        for plane, stack in zip(PLANES, stacks, strict=True)
+    ]
     return {"views": views, "width": width, "gap": gap}
 
 

@@ -68,7 +68,7 @@ def _finding(
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     # SCOORD counts columns and rows from the corner of the first pixel.
     centre = np.linalg.lstsq(shown_on.steps, nodule[:3] - shown_on.position)[0] + 0.5
-    rim = centre + [nodule[3] / 2 / np.linalg.norm(shown_on.steps[:, 0]), 0]
+    rim = np.add(centre, [nodule[3] / 2 / np.linalg.norm(shown_on.steps[:, 0]), 0])
     frames = [shown_on.frame + 1] if "PerFrameFunctionalGroupsSequence" in source else None
     image = sr.SourceImageForRegion(source.SOPClassUID, source.SOPInstanceUID, frames)
     percent = sr.CodedConcept("%", "UCUM", "percent")

@@ -23,7 +23,7 @@ class Plane:
     def values(
         self, image: sitk.Image, centre: np.ndarray, width_mm: float, pixels: int, planes: int = 1, gap_mm: float = 1
     ) -> np.ndarray:
-        """(planes, pixels, pixels) of the image round the world point `centre`. The planes advance towards left, back or head."""
+        """(planes, pixels, pixels) round the world point `centre`. The planes advance to left, back or head."""
         axes = np.column_stack([self.right, self.down, np.abs(np.cross(self.right, self.down))])
         steps = axes * [width_mm / pixels, width_mm / pixels, gap_mm]
         return plane_stack(image, centre, steps, (pixels, pixels, planes))

@@ -17,7 +17,7 @@ class Outcome:
     """What became of every nodule and mark in the listed scans.
 
     Attributes:
-        nodules: the annotations, with `scan` (a position in the list) and their best mark's `probability` (NaN: missed).
+        nodules: the annotations, with `scan` (a place in the list) and the best mark's `probability` (NaN: missed).
         false_marks: `scan`, coordinates and `probability` of each false positive.
         counts: marks after the cap, marks ignored on excluded findings, and repeated hits.
     """

@@ -45,7 +45,7 @@ class BatchDetection(Evaluator):
         self.seen = seen_in_training((scan.seriesuid for scan in scans), read_trained_on(bundle))
         self.failures: dict[str, str] = {}
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         """For `monai.bundle`, which exits non-zero only on an exception."""
         if failures := self.detect().failures:
             raise InputError("\n".join([f"{len(failures)} scans failed:", *failures.values()]))

@@ -33,7 +33,7 @@ class CandidateRescoring(Evaluator):
         self.network, self.second_stage, self.scans = network, second_stage, scans
         self.candidates, self.lungs, self.output_dir = candidates, lungs, Path(str(output_dir))
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if not self.scans or not self.candidates:
             raise InputError(
                 "The classifier needs `--dataset_dir` with scans, and `--candidates` with a table of places."

@@ -33,8 +33,8 @@ def score(
     """Write score.json and the plots to `out`, and return each file's summary. See `nodules score`."""
     if excluded is None:
         raise InputError(
-            "No table of excluded findings was given. Without it, marks on doubtful nodules count as false, which costs "
-            "0.1 of CPM on LUNA16. Pass `--excluded CSV`, or `--excluded none` if your data has no such findings."
+            "No table of excluded findings was given. Without it, marks on doubtful nodules count as false, which "
+            "costs 0.1 of CPM on LUNA16. Pass `--excluded CSV`, or `--excluded none` if your data has none."
         )
     out, listed = Path(out), read_ids(seriesuids)
     if not listed:

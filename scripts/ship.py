@@ -1,0 +1,29 @@
+"""Put a run's export in place of a shipped bundle: ship.py NAME VOLUMES_CSV RUN [CLASSIFIER] [--threshold P]."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import fire
+import pandas as pd
+
+from custom_nets.engines.run_record import TRAINED_ON
+from custom_nets.workflows.export import CARD, export
+from custom_nets.workflows.shipped import shipped_bundle
+
+
+def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, threshold: float | None = None) -> None:
+    """The written model card stays. The sample is public, so its names and true series UIDs are listed in plain."""
+    shipped, volumes = shipped_bundle(name), pd.read_csv(volumes_csv)
+    training = volumes[volumes.group.str.startswith("train")]
+    with TemporaryDirectory() as staging:
+        bundle = Path(staging, shipped.name)
+        export(run, bundle, classifier, threshold)
+        (bundle / TRAINED_ON).write_text("".join(f"{line}\n" for line in sorted({*training.series, *training.name})))
+        if (shipped / CARD).exists():
+            (bundle / CARD).unlink()
+        shutil.copytree(bundle, shipped, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    fire.Fire(main)

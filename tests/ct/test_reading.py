@@ -1,0 +1,33 @@
+"""Positions after reading, measured on the voxels themselves."""
+
+import numpy as np
+import pytest
+
+from custom_nets.ct.lungs import to_volume
+from custom_nets.ct.scans import find_scans, read_scan
+from tests.support.dicom import slices_of, write_slices
+from tests.support.phantoms import NODULE, nodule_centre, phantom
+from tests.support.variants import OTHER_VOXELS, SAME_VOXELS, saved
+
+VARIANTS = SAME_VOXELS | OTHER_VOXELS
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_nodule_stays_in_place_and_within_the_lungs(variant, tmp_path):
+    volume = to_volume(read_scan(VARIANTS[variant](phantom(), tmp_path)))
+    assert nodule_centre(volume) == pytest.approx(NODULE[:3], abs=0.15)
+    assert volume.covers(NODULE[None, :3] - volume.origin).all()
+    assert volume.lungs.sum() == pytest.approx(to_volume(read_scan(phantom())).lungs.sum(), rel=0.06)
+
+
+def test_a_folder_gives_each_series_and_file_by_its_id(tmp_path):
+    for seriesuid in ("1.2.3", "1.2.4"):
+        write_slices(slices_of(phantom()[:, :, :9], seriesuid), tmp_path, seriesuid + "-{}")
+    saved(phantom(), tmp_path, "deeper/1.2.5.NII.GZ".lower())
+    assert sorted(source.seriesuid for source in find_scans([tmp_path, tmp_path])) == ["1.2.3", "1.2.4", "1.2.5"]
+
+
+def test_uneven_slices_are_named(tmp_path, caplog):
+    scan = read_scan(OTHER_VOXELS["missing_slices"](phantom(), tmp_path))
+    assert "up to 3.8 mm apart" in caplog.text
+    assert np.allclose(scan.image.GetSpacing(), phantom().GetSpacing())

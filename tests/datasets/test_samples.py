@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from custom_nets.ct.frames import Volume
+from custom_nets.ct.intensity import Intensity
+from custom_nets.datasets.augmentation import Augmentation
+from custom_nets.datasets.cropping import Crop
+from custom_nets.datasets.datalist import read_items
+from custom_nets.datasets.labelled_scan import LabelledScan
+from custom_nets.datasets.places import PlaceSampler, Shares
+from custom_nets.datasets.samples import CandidateSamples, DetectionSamples, Sampling
+from tests.support.phantoms import NODULE, phantom
+from tests.support.variants import saved
+
+INTENSITY = Intensity(-1024, 300)
+POSES = Augmentation(zoom=(0.75, 1.3), rotate=True, tilt_degrees=30)
+
+
+@given(st.integers(0, 2**32 - 1), st.booleans())
+def test_a_sphere_follows_its_voxels_through_flips_rotation_and_zoom(seed, coarse):
+    rng, scale = np.random.default_rng(seed), 1 + coarse
+    sphere = np.array([*rng.uniform(34, 40, 3), 8 * scale])
+    distance = np.linalg.norm(np.moveaxis(np.indices((75, 76, 77)), 0, -1) - sphere[:3], axis=-1)
+    volume = Volume((1000 * np.clip(sphere[3] / 2 + 0.5 - distance, 0, 1)).astype(np.int16), None, np.zeros(3))
+    crop = Crop(sphere[:3] + rng.uniform(-4, 4, 3), POSES.pose(rng) * scale, 32, coarse)
+    pixels, (expected,) = crop.cut(volume, INTENSITY).numpy(), crop.spheres(sphere[None])
+    assert np.average(np.argwhere(pixels > -1), 0, pixels.ravel()) == pytest.approx(expected[:3], abs=0.08)
+    assert (6 / np.pi * pixels.sum() / 1000) ** (1 / 3) == pytest.approx(expected[3], rel=0.04)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_changes_of_appearance_move_nothing(seed):
+    distance = np.linalg.norm(np.moveaxis(np.indices((32,) * 3), 0, -1) - [12, 17, 19], axis=-1)
+    looks = Augmentation(sharpness=(-1, 0), thick_share=1)
+    pixels = looks.appearance(torch.tensor(np.exp(-(distance**2) / 30)).float(), np.random.default_rng(seed)).numpy()
+    assert np.average(np.argwhere(pixels > -1), 0, pixels.ravel()) == pytest.approx([12, 17, 19], abs=0.4)
+
+
+def test_the_paper_presets_fill_what_lies_outside_the_lungs_with_170_of_255():
+    intensity = Intensity(-1200, 600, blank_outside_lungs=True)
+    scaled = intensity.scaled(intensity.blanked(np.array([-1500, 600, -900]), np.array([True, True, False])))
+    assert ((scaled + 1) * 255 / 2).tolist() == pytest.approx([0, 255, 170])
+
+
+def test_each_target_of_a_mosaic_lies_on_a_nodule(dataset):
+    samples = DetectionSamples(read_items(dataset), Sampling(32, 10, Shares(1), mosaic=2), INTENSITY, POSES)
+    image, target = samples[0]
+    assert len(target.nodules) >= 8
+    assert (image[0][tuple(target.nodules[:, :3].round().long().T)] > 0.3).all()
+    assert torch.equal(samples[0][0], image)
+    samples.epoch += 1
+    assert not torch.equal(samples[0][0], image)
+
+
+def test_the_classifier_is_taught_no_candidate_on_a_nodule_or_an_excluded_finding(dataset):
+    item = read_items(dataset)[0]
+    item["candidates"] = [[*item["box"][0][:3], -1], item["excluded"][0], [30, -22, 5, -1]]
+    scan, rng = LabelledScan(item), np.random.default_rng(0)
+    places = PlaceSampler([scan], Shares(0, hard_negatives=1))
+    assert {tuple((places.draw(rng).centre + scan.volume().origin).round()) for _ in range(20)} == {(30, -22, 5)}
+    samples = CandidateSamples([item], Sampling(16, 20, Shares(1, 1)), INTENSITY, POSES)
+    labelled = [samples[index] for index in range(len(samples))]
+    assert {label.item() for _, label in labelled} == {0, 1}
+    assert all(crop[0, 7:9, 7:9, 7:9].mean() > 0 for crop, label in labelled if label)
+
+
+def test_an_item_of_monai_label_needs_no_preparing(tmp_path):
+    path = str(saved(phantom(), tmp_path))
+    scan = LabelledScan({"image": path, "box": [[*NODULE[:3], 7, 8, 9]], "label": [0]})
+    assert scan.nodules[0] == pytest.approx([*(NODULE[:3] - scan.volume().origin), 8])
+    assert LabelledScan({"image": path, "box": [], "label": []}).nodules.shape == (0, 4)

@@ -1,0 +1,114 @@
+"""The bundles in a real MONAI Label server on loopback. `make test-label` builds its environment."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import httpx
+import numpy as np
+import pytest
+
+from custom_nets import NoduleDetector
+from custom_nets.ct.image_files import write_image
+from custom_nets.datasets.phantom import chest_phantom
+from custom_nets.workflows.export import export
+from custom_nets.workflows.shipped import BUNDLE_NAMES, DETECTORS, shipped_bundle, shipped_root
+from tests.support.phantoms import NODULE, crowded_phantom, phantom
+from tests.support.running import free_port
+
+pytestmark = pytest.mark.label
+
+ENVIRONMENT = shipped_root() / ".venv-label"
+EXPORTED = "exported_detection"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("label")
+    write_image(phantom(), home / "studies/one.nii.gz")
+    write_image(crowded_phantom(0)[0], home / "studies/six.nii.gz")
+    write_image(chest_phantom([], scale=0.45), home / "studies/clean.nii.gz")
+    return home
+
+
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+
+
+@pytest.fixture(scope="module")
+def server(home):
+    options = {
+        "cwd": home,
+        "env": os.environ | {"PATH": f"{ENVIRONMENT / 'bin'}{os.pathsep}{os.environ['PATH']}", "HOME": str(home)},
+    }
+    subprocess.run(
+        ["monailabel", "apps", "--download", "--name", "monaibundle", "--output", "apps"], check=True, **options
+    )
+    names, port = [BUNDLE_NAMES[name] for name in DETECTORS], free_port()
+    for name in names:
+        shutil.copytree(shipped_bundle(name), home / "apps/monaibundle/model" / name)
+    export(shipped_bundle("cann"), home / "apps/monaibundle/model" / EXPORTED, shipped_bundle("fpr"))
+    command = f"monailabel start_server --app apps/monaibundle --studies studies --host 127.0.0.1 --port {port}"
+    command += f" --conf models {','.join([*names, EXPORTED])} --conf zoo_source local --conf sam2 false"
+    with (home / "server.log").open("w") as log:
+        process = subprocess.Popen(command.split(), stdout=log, stderr=log, start_new_session=True, **options)
+    try:
+        wait_until(lambda: process.poll() is not None or "Uvicorn running" in (home / "server.log").read_text(), 300)
+        assert process.poll() is None, (home / "server.log").read_text()
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as client:
+            yield client
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def infer(server, name, image, **options):
+    response = server.post(
+        f"/infer/{name}", params={"image": image, "output": "image"}, data={"params": json.dumps(options)}
+    )
+    markups = response.raise_for_status().json()["markups"]
+    assert all((markup["type"], markup["coordinateSystem"]) == ("ROI", "LPS") for markup in markups)
+    return markups
+
+
+@pytest.mark.parametrize("name", [*(BUNDLE_NAMES[name] for name in DETECTORS), EXPORTED])
+def test_infer_returns_the_nodules_of_detect(server, home, name):
+    rois = np.array([markup["center"] + markup["size"] for markup in infer(server, name, "one")])
+    found = NoduleDetector(home / "apps/monaibundle/model" / name).detect(home / "studies/one.nii.gz")
+    assert rois == pytest.approx(np.array([[one.x, one.y, one.z, *[one.diameter_mm] * 3] for one in found]), abs=0.01)
+    assert np.linalg.norm(rois[0, :3] - NODULE[:3]) < 1
+
+
+def test_threshold_and_count_are_options_of_the_viewer(server):
+    name = BUNDLE_NAMES["two_stage"]
+    assert {"threshold", "max_nodules"} <= server.get("/info/").json()["models"][name]["config"].keys()
+    counts = [len(infer(server, name, "six", **options)) for options in ({"max_nodules": 2}, {"threshold": "1"}, {})]
+    assert counts[:2] == [2, 0]
+    assert counts[2] >= 6
+
+
+def test_training_with_the_advertised_defaults_gives_selectable_weights(server, home):
+    name = BUNDLE_NAMES["msa"]
+    models = home / "apps/monaibundle/model" / name / "models"
+    before = infer(server, name, "one")
+    for image, markups in (("one", before[:1]), ("six", infer(server, name, "six")), ("clean", [])):
+        label = ("label.json", json.dumps({"markups": markups}))
+        server.put("/datastore/label", params={"image": image}, files={"label": label}).raise_for_status()
+    advertised = server.get("/info/").json()["trainers"][name]["config"]
+    request = {key: value[0] if isinstance(value, list) else value for key, value in advertised.items()}
+    server.post(f"/train/{name}", json=request).raise_for_status()
+    wait_until(lambda: server.get("/train/").json()["status"] in ("DONE", "ERROR"), 900)
+    assert server.get("/train/").json()["status"] == "DONE", (home / "server.log").read_text()[-5000:]
+
+    (tuned,) = models.glob("fine_tuned_*.pt")
+    after = infer(server, name, "one", model_filename=tuned.name)
+    assert after[0]["center"] != before[0]["center"]
+    assert np.linalg.norm(after[0]["center"] - NODULE[:3]) < 1
+    assert (models / "model.pt").read_bytes() == (shipped_bundle(name) / "models/model.pt").read_bytes()
+    assert infer(server, name, "one") == before

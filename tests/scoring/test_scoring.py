@@ -1,0 +1,124 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from custom_nets.datasets.tables import SPHERE, XYZ
+from custom_nets.scoring.froc import RATES, Froc
+from custom_nets.scoring.matching import match
+from custom_nets.scoring.summary import summarise
+from tests.support.running import nodules, python
+
+
+def spheres(*rows):
+    return pd.DataFrame(rows, columns=["seriesuid", *SPHERE])
+
+
+def marks(*rows):
+    return pd.DataFrame(rows, columns=["seriesuid", *XYZ, "probability"])
+
+
+def test_the_rules_by_hand():
+    reference = spheres(("a", 0, 0, 0, 10), ("a", 4, 0, 0, 10), ("b", 0, 0, 0, 4), ("unlisted", 0, 0, 0, 9))
+    predicted = marks(
+        ("a", 2, 0, 0, 0.9),  # hits two nodules, although it is in an excluded finding too
+        ("a", -4, 0, 0, 0.8),  # a duplicate
+        ("a", 0, 50, 4.9, 0.7),  # in an unmeasured excluded finding
+        ("b", 2, 0, 0, 0.95),  # on the rim, so false
+    )
+    outcome = match(predicted, reference, spheres(("a", 0, 50, 0, -1), ("a", 2, 0, 0, 5)), ["a", "b", "c", "d"])
+    summary = summarise(outcome, resamples=20)
+    assert [summary[key] for key in ("hits", "misses", "false_positives", "ignored", "duplicates")] == [2, 1, 1, 1, 1]
+    assert summary["sensitivities"] == pytest.approx([0] + [2 / 3] * 6)
+    assert {name: group["cpm"] for name, group in summary["by"]["size"].items()} == {
+        "under 5 mm": 0,
+        "5 to 20 mm": 6 / 7,
+    }
+
+
+def test_the_cap_keeps_marks_strictly_above_the_101st():
+    predicted = marks(*[("a", 50 + i, 0, 0, 0.9 if i < 99 else 0.5) for i in range(103)])
+    assert match(predicted, spheres(("a", 0, 0, 0, 5)), spheres(), ["a"]).counts["marks"] == 99
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_the_curve_equals_trying_every_threshold_in_any_row_order(seed):
+    rng, ids = np.random.default_rng(seed), list("abcdefg")
+    reference = spheres(*[(rng.choice(ids), 30.0 * i, 0, 0, 8) for i in range(9)])
+    hits = reference[rng.random(9) < 0.8].assign(probability=lambda table: rng.integers(0, 12, len(table)) / 12)
+    false = marks(*[(rng.choice(ids), 0, 99, 0, rng.integers(0, 12) / 12) for _ in range(rng.integers(1, 80))])
+    thresholds = np.arange(13, -1, -1)[:, None] / 12
+    expected = np.interp(
+        RATES,
+        (false.probability.to_numpy() >= thresholds).sum(1) / 7,
+        (hits.probability.to_numpy() >= thresholds).sum(1) / 9,
+    )
+    shuffled = pd.concat([hits, false]).sample(frac=1, random_state=seed)
+    assert Froc(match(shuffled, reference, spheres(), ids)).sensitivities() == pytest.approx(expected)
+
+
+def test_a_bootstrap_weight_is_a_repeated_scan():
+    reference = spheres(("a", 0, 0, 0, 9), ("b", 0, 0, 0, 9), ("a2", 0, 0, 0, 9))
+    predicted = marks(
+        *[(uid, x, 0, 0, p) for uid in ("a", "a2") for x, p in ((0, 0.5), (40, 0.6))], ("b", 0, 0, 0, 0.9)
+    )
+    weighted = Froc(match(predicted, reference, spheres(), ["a", "b", "c"])).sensitivities(weights=np.array([2, 1, 0]))
+    assert weighted == pytest.approx(Froc(match(predicted, reference, spheres(), ["a", "a2", "b"])).sensitivities())
+
+
+@pytest.fixture
+def tables(tmp_path):
+    spheres(("056", 0, 0, 0, 9), ("057", 0, 0, 0, 4)).assign(texture=["solid", "$ground$"]).to_csv(tmp_path / "ann.csv")
+    marks(("056", 0, 0, 0, 0.9), ("057", 50, 0, 0, 0.1)).to_csv(tmp_path / "marks.csv")
+    (tmp_path / "ids.csv").write_text("056\n057\n")
+    options = ["--annotations", tmp_path / "ann.csv", "--seriesuids", tmp_path / "ids.csv", "--out", tmp_path / "out"]
+    return ["score", tmp_path / "marks.csv", *options]
+
+
+def test_score_by_a_column_without_torch(tables, tmp_path):
+    program = "import sys; from custom_nets.cli.main import main; assert not main(); assert 'torch' not in sys.modules"
+    assert "solid: 1.000" in python("-c", program, *tables, "--excluded", "none", "--by", "texture").stdout
+    assert json.loads((tmp_path / "out/score.json").read_text())["cpm"] == 0.5
+    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {
+        "froc.png",
+        "cpm_by_size.png",
+        "cpm_by_column.png",
+    }
+
+
+def test_a_missing_excluded_table_is_named(tables, capsys):
+    assert nodules(*tables) == 1
+    assert "`--excluded none`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("predicted", "listed", "message", "way_on"),
+    [
+        (["56", "057"], 2, "has the id 56, where the scans have 056", None),
+        (["x", "y"], 2, "matches a scan", None),
+        (["056", "057", "x"], 2, "match nothing", "--allow-unmatched"),
+        (["056", "057"], 20, "has marks in only 2", "--allow-unmarked"),
+    ],
+)
+def test_tables_that_would_give_a_wrong_number_are_named(predicted, listed, message, way_on, tables, tmp_path, capsys):
+    marks(*[(seriesuid, 0, 0, 0, 0.5) for seriesuid in predicted]).to_csv(tmp_path / "marks.csv")
+    (tmp_path / "ids.csv").write_text("".join(f"{56 + number:03}\n" for number in range(listed)))
+    assert nodules(*tables, "--excluded", "none") == 1
+    error = capsys.readouterr().err
+    assert message in error
+    assert way_on is None or (way_on in error and nodules(*tables, "--excluded", "none", way_on) == 0)
+
+
+def test_deeplungs_predictions_give_the_official_figures(luna16_tables, tmp_path):
+    names = {"annotations": "annotations", "excluded": "annotations_excluded", "seriesuids": "seriesuids"}
+    options = [f"--{option}={luna16_tables / name}.csv" for option, name in names.items()]
+    assert nodules("score", luna16_tables / "deeplung_predictions.csv", *options, "--out", tmp_path) == 0
+    summary = json.loads((tmp_path / "score.json").read_text())
+    official = [0.692243, 0.768971, 0.823777, 0.865093, 0.892917, 0.917369, 0.933390]
+    assert [*summary["sensitivities"], summary["cpm"]] == pytest.approx([*official, 0.841966], abs=1e-6)
+    counts = [summary[key] for key in ("marks", "hits", "misses", "false_positives", "ignored", "duplicates")]
+    assert counts == [52708, 1136, 50, 46078, 5308, 186]
+    assert summary["cpm_interval"][0] < summary["cpm"] < summary["cpm_interval"][1]

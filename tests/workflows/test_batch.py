@@ -1,0 +1,121 @@
+import errno
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from custom_nets import InputError, NoduleDetector
+from custom_nets.engines.run_record import series_digest
+from custom_nets.workflows import results
+from custom_nets.workflows.shipped import shipped_bundle
+from tests.support.dicom import slices_of, write_slices
+from tests.support.phantoms import NODULE, crowded_phantom, phantom
+from tests.support.running import bundle_command, distances_to, nodules, python, read_marks, torchrun
+from tests.support.variants import saved
+
+
+@pytest.fixture
+def scans(tmp_path):
+    for seed, name in enumerate("abc"):
+        saved(crowded_phantom(seed)[0], tmp_path, f"in/{name}.mha")
+    return tmp_path / "in"
+
+
+def test_each_series_of_a_folder_gets_its_result(detector, tmp_path):
+    image, truth = crowded_phantom(0)
+    write_slices(slices_of(phantom(), "1.2.3") + slices_of(image, "1.2.4"), tmp_path / "in")
+    detector.detect_all(tmp_path / "in", tmp_path / "out")
+    found = read_marks(tmp_path / "out/nodules.csv")
+    assert list(found) == ["seriesuid", "coordX", "coordY", "coordZ", "diameter_mm", "probability"]
+    assert found.probability.is_monotonic_decreasing
+    assert distances_to(found[found.seriesuid == "1.2.3"], NODULE) < 1
+    assert (distances_to(found[found.seriesuid == "1.2.4"], truth) < 2).all()
+
+
+def test_a_bad_scan_is_named_the_rest_finish_and_a_rerun_does_only_what_is_left(scans, tmp_path, capsys):
+    good, out = (scans / "b.mha").read_bytes(), tmp_path / "out"
+    (scans / "b.mha").write_bytes(good[:999])
+    assert nodules("detect", scans, "--out", out) == 1
+    assert "b.mha cannot be read" in capsys.readouterr().err
+    assert read_marks(out / "scans.csv").set_index("seriesuid").status.to_dict() == {
+        "a": "done",
+        "b": "failed",
+        "c": "done",
+    }
+    assert "1 could not be searched" in (out / "index.html").read_text()
+    written = (out / "a/report.html").stat().st_mtime_ns
+    (scans / "b.mha").write_bytes(good)
+    assert nodules("detect", scans, "--out", out) == 0
+    assert (out / "a/report.html").stat().st_mtime_ns == written
+    assert set(read_marks(out / "nodules.csv").seriesuid) == {"a", "b", "c"}
+    assert set(read_marks(out / "scans.csv").status) == {"done"}
+
+
+def test_a_folder_of_other_results_is_refused_and_left_alone(scans, detector, tmp_path):
+    out = tmp_path / "out"
+    detector.detect_all(scans / "a.mha", out)
+    before = (out / "nodules.csv").read_bytes()
+    for options, cause in (
+        ({"model": "cann"}, "model"),
+        ({"threshold": 0.123}, "threshold"),
+        ({"lungs": "none"}, "lungs"),
+    ):
+        with pytest.raises(InputError, match=f"another {cause}"):
+            NoduleDetector(**options).detect_all(scans, out)
+    with pytest.raises(InputError, match="another scan"):
+        detector.detect_all(saved(phantom(), tmp_path, "elsewhere/a.mha"), out)
+    assert (out / "nodules.csv").read_bytes() == before
+
+
+def test_a_scan_that_changed_is_searched_again(scans, detector, tmp_path):
+    detector.detect_all(scans / "a.mha", tmp_path / "out")
+    detector.detect_all(saved(phantom(), scans, "a.mha"), tmp_path / "out")
+    assert distances_to(read_marks(tmp_path / "out/nodules.csv"), NODULE) < 1
+
+
+def test_a_full_disk_leaves_nothing_that_looks_whole(scans, tmp_path, monkeypatch, capsys):
+    out, write_json = tmp_path / "out", results.write_json
+    assert nodules("detect", scans / "a.mha", "--out", out) == 0
+
+    def fill_up(path, content):
+        if path.name == "result.json":
+            raise OSError(errno.ENOSPC, "No space left on device", str(path))
+        write_json(path, content)
+
+    monkeypatch.setattr(results, "write_json", fill_up)
+    assert nodules("detect", scans, "--out", out) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert {path.name for path in out.iterdir()} == {"a", "detection.json"}
+
+
+def test_an_id_chooses_no_path(detector, tmp_path):
+    with pytest.warns(UserWarning, match="Invalid value"):
+        write_slices(slices_of(crowded_phantom(0)[0], "../../escaped"), tmp_path / "in")
+    assert list(detector.detect_all(tmp_path / "in", tmp_path / "deep/er/out").nodules) == ["../../escaped"]
+    assert [path.parents[1] for path in tmp_path.rglob("report.html")] == [tmp_path / "deep/er/out"]
+
+
+def test_detect_says_when_it_meets_a_training_scan(scans, tmp_path, capsys):
+    bundle = shutil.copytree(shipped_bundle("msa"), tmp_path / "bundle")
+    (bundle / "docs/trained_on.txt").write_text(f"{series_digest('a')}\nc\n")
+    assert nodules("detect", scans, "--out", tmp_path / "out", "--model", bundle) == 0
+    assert "trained on 2 of these scans" in capsys.readouterr().err
+    assert ["trained on this" in (tmp_path / f"out/{name}/report.html").read_text() for name in "abc"] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_command_bundle_python_and_two_processes_give_the_same_rows(scans, detector, tmp_path):
+    assert nodules("detect", scans, "--out", tmp_path / "command") == 0
+    python(
+        *bundle_command("inference", "two_stage", ["inference.json"], dataset_dir=scans, output_dir=tmp_path / "bundle")
+    )
+    torchrun("-m", "custom_nets.cli", "detect", scans, "--out", tmp_path / "torchrun")
+    for other in ("bundle", "torchrun"):
+        tables = (read_marks(tmp_path / name / "candidates.csv") for name in ("command", other))
+        pd.testing.assert_frame_equal(*tables, atol=2e-3)
+    written = json.loads((tmp_path / "command/a/result.json").read_text())["nodules"]
+    assert [list(vars(nodule).values()) for nodule in detector.detect(scans / "a.mha")] == written

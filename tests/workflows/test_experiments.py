@@ -1,0 +1,85 @@
+"""The commands of docs/papers.md, on a LUNA16-shaped folder of phantoms."""
+
+import shutil
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from custom_nets.engines.run_record import series_digest
+from custom_nets.files import read_json
+from tests.support.phantoms import NODULE, phantom
+from tests.support.running import CONFIGS, SHRUNK, nodules, overlay, read_marks
+from tests.support.variants import saved
+
+
+def test_two_stage_cross_validation_leaks_nothing_resumes_and_joins_machines(dataset, luna_folder, tmp_path, capsys):
+    short = {"epochs": 1, "sampling#crops_per_scan": 200}
+    first, second = (overlay(tmp_path, SHRUNK[name] | short) for name in ("msa", "fpr"))
+    command = ["crossval", dataset, "--model", "two_stage", "--overlay", first, "--classifier-overlay", second]
+    out = tmp_path / "out"
+    assert nodules(*command, "--out", tmp_path / "other_machine", "--folds", 2) == 0
+    assert "Not run yet, and in none of these figures: folds 0 1" in capsys.readouterr().out
+    shutil.copytree(tmp_path / "other_machine/fold_2", out / "fold_2")
+    written = (out / "fold_2/candidates.csv").stat().st_mtime_ns
+    assert nodules(*command, "--out", out) == 0
+    assert (out / "fold_2/candidates.csv").stat().st_mtime_ns == written
+
+    def ids(fold):
+        return {f"1.2.{2 * (fold % 3) + offset}" for offset in (0, 1)}
+
+    for fold in range(3):
+        folder = out / f"fold_{fold}"
+        for stage in ("detector", "classifier"):
+            run = read_json(folder / stage / "run.json")
+            assert set(run["trained_on"]) == set(map(series_digest, ids(fold + 2)))
+            assert set(run["validated_on"]) == set(map(series_digest, ids(fold + 1)))
+            assert not run["fine_tuned"]
+        assert set(read_marks(folder / "training_candidates.csv").seriesuid) == ids(fold + 1) | ids(fold + 2)
+        assert set(read_marks(folder / "candidates.csv").seriesuid) == ids(fold)
+
+    summary = read_json(out / "score.json")
+    assert summary["mean_cpm"] == pytest.approx(np.mean([summary["fold_cpm"][fold] for fold in "012"]))
+    assert summary["parameters"] * 4 < summary["model_mb"] * 1e6
+    tables = [f"--{name}={luna_folder / name}.csv" for name in ("annotations", "excluded", "seriesuids")]
+    files = [out / "candidates.csv", shutil.copy(out / "candidates.csv", tmp_path / "again.csv")]
+    assert nodules("score", *files, *tables, "--images", luna_folder, "--out", tmp_path / "score") == 0
+    scored = read_json(tmp_path / "score/score.json")
+    assert scored["cpm"] == scored["others"]["again"]["cpm"] == summary["cpm"] > 0
+    assert all((tmp_path / path).stat().st_size > 5000 for path in ("score/gallery.png", "out/cpm_by_fold.png"))
+
+    assert nodules(*command, "--set", "seed=1", "--out", out) == 1
+    assert "another recipe" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--overlay", CONFIGS / "fine_tune.json"], "starts from random weights"),
+        (["--set", "epoch=3"], "no entry epoch"),
+        (["--folds", 7], "no fold 7"),
+    ],
+)
+def test_cross_validation_refuses(options, message, dataset, tmp_path, capsys):
+    assert nodules("crossval", dataset, "--out", tmp_path, *options) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("model", "layers"), [("cann", ["decoder.1", "interaction"]), ("two_stage", ["decoder.0"])])
+def test_grad_cam_peaks_on_the_nodule_in_the_scans_frame(model, layers, tmp_path):
+    path = saved(sitk.DICOMOrient(phantom(), "RAI"), tmp_path)
+    assert nodules("explain", path, "--model", model, "--out", tmp_path) == 0
+    assert (tmp_path / "finding_1.png").stat().st_size > 5000
+    for layer in layers:
+        heat = sitk.ReadImage(tmp_path / f"finding_1_{layer}.nii.gz")
+        assert heat.GetSize() == phantom().GetSize()
+        peak = np.unravel_index(sitk.GetArrayViewFromImage(heat).argmax(), heat.GetSize()[::-1])[::-1]
+        assert np.linalg.norm(heat.TransformIndexToPhysicalPoint(list(map(int, peak))) - NODULE[:3]) < NODULE[3] / 2
+
+
+def test_grad_cam_takes_any_layer_and_names_them(tmp_path, capsys):
+    command = ["explain", saved(phantom(), tmp_path), "--model", "msa", "--out", tmp_path, "--layer"]
+    assert nodules(*command, "encoder.stem.1", "--layer", "encoder.stages.1.0.attention") == 0
+    assert len(list(tmp_path.glob("*.nii.gz"))) == 2
+    assert nodules(*command, "nonesuch") == 1
+    assert "encoder.stages.1" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""The model cards' figures, from the output of `nodules detect`: evaluate_shipped.py MODEL SAMPLE PAIRED_CPM_PY WORK."""
+"""The model cards' figures, from what `detect` writes: evaluate_shipped.py MODEL SAMPLE PAIRED_CPM_PY WORK."""
 
 import subprocess
 import sys

@@ -20,4 +20,4 @@ class AttentionGate(nn.Module):
     def forward(self, encoded: Tensor, decoded: Tensor) -> Tensor:
         """Two tensors of (N, C, X, Y, Z) to the gated `encoded`."""
         joint = self.activation(self.from_encoder(encoded) + self.from_decoder(decoded))
-        return encoded * self.coefficient(joint.movedim(1, -1)).sigmoid().movedim(-1, 1)
+        return encoded * self.coefficient(joint.movedim(1, 4)).sigmoid().movedim(4, 1)

@@ -58,11 +58,12 @@ class MSABlock(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """(N, inputs, X, Y, Z) to (N, outputs, X, Y, Z)."""
         # Split and joined with the channels last, so that the gradient keeps that fast layout too.
-        first, *subsets = (part.movedim(-1, 1) for part in self.entry(features).movedim(1, -1).chunk(4, -1))
-        outputs = [first, self.scales[0](subsets[0].contiguous(memory_format=torch.channels_last_3d))]
-        for scale, subset in zip(self.scales[1:], subsets[1:], strict=True):
-            outputs.append(scale(outputs[-1] + subset))
-        joined = torch.cat([part.movedim(1, -1) for part in outputs], -1).movedim(-1, 1)
+        first, *subsets = self.entry(features).movedim(1, 4).chunk(4, 4)
+        outputs = [first]
+        for scale, subset in zip(self.scales, subsets, strict=True):
+            summed = outputs[-1] + subset if len(outputs) > 1 else subset.contiguous()
+            outputs.append(scale(summed.movedim(4, 1)).movedim(1, 4))
+        joined = torch.cat(outputs, 4).movedim(4, 1)
         return self.exit(self.attention(joined) + self.shortcut(features))
 
 

@@ -43,7 +43,7 @@ class Split:
     Args:
         dataset_dir: one or more prepared sets. None leaves both lists empty, for MONAI Label to replace.
         val_dataset_dir: prepared sets to validate on. Without any, one fold of `dataset_dir` is held out.
-        val_fold: that fold. If it is None, or the only fold, nothing is held out.
+        val_fold: that fold. If there is no such fold, as for -1, or no other, nothing is held out.
         test_fold: a fold that neither list may hold.
         candidates: a table of candidates, which replace those given to `prepare`.
     """
@@ -52,7 +52,7 @@ class Split:
         self,
         dataset_dir: Folders | None,
         val_dataset_dir: Folders | None = None,
-        val_fold: int | None = 0,
+        val_fold: int = 0,
         test_fold: int | None = None,
         candidates: str | None = None,
     ) -> None:

@@ -1,15 +1,17 @@
 """Choosing where training crops are cut."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from custom_nets.ct.frames import Volume
 from custom_nets.datasets.labelled_scan import LabelledScan
 
 LARGE_NODULE_MM = 16
 DENSE_HU = -600
+DECOY_REACH = 5
 MINING_ROUNDS_KEPT = 4
 
 
@@ -45,23 +47,40 @@ def stack_by_scan(spheres: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.empty((0, 5)), *(np.insert(rows[:, :4], 0, at, 1) for at, rows in enumerate(spheres))])
 
 
-def random_negative(scan: LabelledScan, rng: np.random.Generator) -> np.ndarray | None:
-    """An index in the searched region and clear of all findings, on tissue if possible, since air teaches little."""
+def _clear_points(scan: LabelledScan, volume: Volume, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Of `count` random indices, those in the searched region and clear of all findings."""
+    points = rng.integers(0, volume.hu.shape, (count, 3))
+    points = points[volume.covers(points)]
+    return points[scan.is_negative(points)]
+
+
+def random_tissue(scan: LabelledScan, rng: np.random.Generator) -> np.ndarray | None:
+    """The index of a negative place, on tissue if possible, since a detector learns little from a crop of air."""
     volume = scan.volume()
-    points = rng.integers(0, volume.hu.shape, (48, 3))
-    points = points[volume.covers(points) & scan.is_negative(points)]
+    points = _clear_points(scan, volume, 48, rng)
     return points[np.argmax(volume.hu[tuple(points.T)] > DENSE_HU)].astype(float) if len(points) else None
 
 
+def random_decoy(scan: LabelledScan, rng: np.random.Generator) -> np.ndarray | None:
+    """The index of a negative place for the classifier: half the time any, else what stands out most, as vessels do."""
+    volume = scan.volume()
+    points = _clear_points(scan, volume, 1000, rng)
+    if not len(points):
+        return None
+    around = (points[:, None] + DECOY_REACH * np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]).T
+    surroundings = volume.hu.ravel()[np.ravel_multi_index(tuple(around), volume.hu.shape, "clip")].mean(0)
+    return points[np.argmax(volume.hu[tuple(points.T)] - surroundings) if rng.random() < 0.5 else 0].astype(float)
+
+
 class PlaceSampler:
-    """Draws places by their `Shares`.
+    """Draws places by their `Shares`. `negative` chooses a random one within a scan.
 
     Attributes:
         mined: the last rounds of mined false positives, each as `stack_by_scan` gives them.
     """
 
-    def __init__(self, scans: list[LabelledScan], shares: Shares) -> None:
-        self.scans = scans
+    def __init__(self, scans: list[LabelledScan], shares: Shares, negative: Callable = random_tissue) -> None:
+        self.scans, self._negative = scans, negative
         self.mined: deque[np.ndarray] = deque(maxlen=MINING_ROUNDS_KEPT)
         self._nodules = stack_by_scan([scan.nodules for scan in scans])
         self._nodules = np.concatenate([self._nodules, self._nodules[self._nodules[:, 4] > LARGE_NODULE_MM]])  # rare
@@ -79,5 +98,5 @@ class PlaceSampler:
                 return Place(self.scans[int(number)], np.array(centre), diameter, is_nodule=bool(kind == 0))
             by_size = np.searchsorted(self._sizes, rng.uniform(0, self._sizes[-1]))
             scan = self.scans[rng.integers(len(self.scans)) if kind == 2 else by_size]
-            if (point := random_negative(scan, rng)) is not None:
+            if (point := self._negative(scan, rng)) is not None:
                 return Place(scan, point, -1, is_nodule=False)

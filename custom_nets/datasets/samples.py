@@ -15,8 +15,7 @@ from custom_nets.datasets.augmentation import Augmentation
 from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.labelled_scan import LabelledScan
-from custom_nets.datasets.places import LARGE_NODULE_MM, Place, PlaceSampler, Shares
-from custom_nets.errors import InputError
+from custom_nets.datasets.places import LARGE_NODULE_MM, Place, PlaceSampler, Shares, random_decoy, random_tissue
 
 CELL = 4
 EDGE_CLEARANCE = 6
@@ -62,14 +61,14 @@ class CropDataset(Dataset):
         epoch: set by the trainer.
     """
 
+    _negative = staticmethod(random_tissue)
+
     def __init__(
         self, data: list[Item], sampling: Sampling, intensity: Intensity, augmentation: Augmentation, seed: int = 0
     ) -> None:
-        if not data:
-            raise InputError("There is nothing to train on. Pass `--dataset_dir` with the output of `nodules prepare`.")
         self.sampling, self.intensity, self.augmentation, self.seed = sampling, intensity, augmentation, seed
         self.scans = [LabelledScan(item) for item in data]
-        self.places = PlaceSampler(self.scans, sampling.shares)
+        self.places = PlaceSampler(self.scans, sampling.shares, self._negative)
         self.epoch = 0
 
     def __len__(self) -> int:
@@ -133,6 +132,8 @@ class DetectionSamples(CropDataset):
 
 class CandidateSamples(CropDataset):
     """Each sample is a (1, S, S, S) crop, and a (1,) label that is one if a nodule lies at its centre."""
+
+    _negative = staticmethod(random_decoy)
 
     def _sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         place = self.places.draw(rng)

@@ -86,6 +86,11 @@ class Trainer(SupervisedTrainer):
         self.add_event_handler(IterationEvents.LOSS_COMPLETED, self._check_loss)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._show_step)
 
+    def run(self) -> None:  # type: ignore[override]
+        if not self.dataset.scans:
+            raise InputError("There is nothing to train on. Pass `--dataset_dir` with the output of `nodules prepare`.")
+        super().run()
+
     def _start_epoch(self) -> None:
         self.dataset.epoch, self._epoch_loss = self.state.epoch, 0.0
         title = f"Epoch {self.state.epoch}/{self.state.max_epochs}"

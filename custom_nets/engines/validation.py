@@ -15,7 +15,7 @@ from tqdm import tqdm
 from custom_nets.ct.frames import index_to_world
 from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.labelled_scan import LabelledScan
-from custom_nets.datasets.places import random_negative
+from custom_nets.datasets.places import random_decoy
 from custom_nets.datasets.tables import marks_table, write_table
 from custom_nets.detection.detector import Detector
 from custom_nets.detection.second_stage import SecondStage
@@ -60,7 +60,7 @@ class ClassifierMarks:
         spheres = scan.candidates
         if not len(spheres):
             rng = np.random.default_rng(0)
-            points = [random_negative(scan, rng) for _ in range(SAMPLED_NEGATIVES)]
+            points = [random_decoy(scan, rng) for _ in range(SAMPLED_NEGATIVES)]
             spheres = np.array([*scan.nodules, *([*point, -1] for point in points if point is not None)]).reshape(-1, 4)
         return self.second_stage(self.network, scan.volume(), spheres)
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from custom_nets.errors import InputError
 from custom_nets.networks.detector import DetectionNetwork
 from custom_nets.networks.encoder import Encoder, Layout
 from custom_nets.networks.weights import StrictNetwork
@@ -27,6 +28,8 @@ class CandidateClassifier(StrictNetwork):
 
     def forward(self, crops: Tensor) -> Tensor:
         """(N, 1, S, S, S) to logits of (N, 1)."""
+        if crops.shape[2] != self.crop_size:
+            raise InputError(f"This classifier takes crops of {self.crop_size} voxels a side, not {crops.shape[2]}.")
         by_stride = self.encoder(crops)
         return self.head(self.pool(by_stride[max(by_stride)]).mean((2, 3, 4)))
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from custom_nets.blocks.residual import make_block, post_activated
@@ -68,7 +67,7 @@ class Encoder(nn.Module):
     def forward(self, image: Tensor) -> dict[int, Tensor]:
         """(N, 1, X, Y, Z) to the last features at each stride from 4 up."""
         # With one channel both layouts hold the same bytes, and only explicit strides say which is meant.
-        features = self.stem(torch.as_tensor(image)[:, 0].unsqueeze(-1).contiguous().movedim(-1, 1))
+        features = self.stem(image[:, 0].contiguous().unsqueeze(4).movedim(4, 1))
         stride, by_stride = self.layout.stem_stride, {}
         for stage in self.stages:
             if self.layout.pool_first:

@@ -90,9 +90,16 @@ def _read_model(folder: Path) -> Model:
         raise InputError(f"{folder} is neither a training's output_dir (with {RUN_FILE}) nor a bundle.")
     configs = {name: read_json(home / "configs" / name) for name in CONFIGS if (home / "configs" / name).is_file()}
     for config in configs.values():
-        config.update({key: value for key, value in settings.items() if key in config})
+        config.update({key: _merged(config[key], value) for key, value in settings.items() if key in config})
     network = ConfigParser(configs["inference.json"]).get_parsed_content("network_def")
     return Model(home, configs, load_weights(network, weights), trained_on, runs, card)
+
+
+def _merged(entry: Any, used: Any) -> Any:
+    """What a run `used` for a config's entry, with the entry's references kept, so that later overrides reach them."""
+    if isinstance(entry, dict) and isinstance(used, dict) and entry.get("_target_") == used.get("_target_"):
+        return {key: _merged(entry.get(key), value) for key, value in used.items()}
+    return entry if isinstance(entry, str) and entry.startswith(("@", "$")) else used
 
 
 def _joined(detector: Model, classifier: Model) -> Model:

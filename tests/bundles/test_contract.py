@@ -60,6 +60,7 @@ def test_onnx_export_agrees_with_pytorch(name, tmp_path):
         "network_def", str(tmp_path / "a.onnx"), str(weights), **options, **files(name, "inference.json")
     )
     image, model = torch.rand(shape) * 2 - 1, onnx.load(tmp_path / "a.onnx")
+    onnx.checker.check_model(model, full_check=True)
     (exported,) = onnx.reference.ReferenceEvaluator(model).run(None, {model.graph.input[0].name: image.numpy()})
     network = load_config(shipped_bundle(name), "inference.json", device="cpu").get_parsed_content("network").eval()
     np.testing.assert_allclose(exported, network(image).detach(), atol=2e-3)

@@ -57,6 +57,7 @@ def test_the_classifier_learns_to_tell_nodules_from_vessels_in_an_unseen_phantom
     python(*train("fpr", dataset, tmp_path, {"epochs": 2, "sampling#crops_per_scan": 400}))
     bundle = tmp_path / "my_classification"
     assert nodules("export", tmp_path / "run", "--out", bundle) == 0
+    assert json.loads((bundle / "configs/train.json").read_text())["sampling"]["crop_size"] == "$@network_def.crop_size"
     elsewhere = [(x, y, -5) for x in (-40, -20, -10, 12, 22, 45) for y in (-12, 2)]
     table = pd.DataFrame([*elsewhere, *unseen[1][:, :3]], columns=XYZ).assign(seriesuid="unseen")
     table.to_csv(tmp_path / "candidates.csv")

@@ -16,7 +16,7 @@ ABLATIONS = sorted((CONFIGS / "ablations").glob("*.json"))
 
 
 def trainer_of(name, dataset, out, overlays=(), **settings):
-    settings = {"dataset_dir": str(dataset), "output_dir": str(out), "epochs": 1, "val_fold": None} | settings
+    settings = {"dataset_dir": str(dataset), "output_dir": str(out), "epochs": 1, "val_fold": -1} | settings
     return load_config(shipped_bundle(name), "train.json", overlays, **settings).get_parsed_content("train#trainer")
 
 

@@ -69,7 +69,7 @@ def test_classifier_paper_preset_takes_48_cubed():
 
 @pytest.mark.parametrize("name", ["msa", "cann", "fpr"])
 def test_folding_changes_no_output(name):
-    network, image = network_of(name), torch.randn(2, 1, 48, 48, 48)
+    network, image = network_of(name), torch.randn(2, 1, *[32 if name == "fpr" else 48] * 3)
     network(image)  # gives batch norm statistics that are not the identity
     fast = folded(network)
     torch.testing.assert_close(fast(image), network.eval()(image), atol=1e-4, rtol=1e-4)

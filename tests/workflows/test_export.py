@@ -17,9 +17,7 @@ from tests.support.running import CONFIGS, nodules
 def paper_run(dataset, tmp_path_factory):
     run, items = tmp_path_factory.mktemp("run"), [item | {"seriesuid": "Jane_Doe"} for item in read_items(dataset)[:1]]
     small = {"epochs": 1, "sampling#crop_size": 32, "network_def#head_width": 12, "train#dataset#data": items}
-    Recipe("msa", [CONFIGS / "msa_paper.json"], small).train(
-        dataset_dir=str(dataset), val_fold=None, output_dir=str(run)
-    )
+    Recipe("msa", [CONFIGS / "msa_paper.json"], small).train(dataset_dir=str(dataset), val_fold=-1, output_dir=str(run))
     return run
 
 

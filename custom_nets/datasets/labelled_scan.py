@@ -1,5 +1,6 @@
 """A data list's item, ready to be cropped."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from custom_nets.ct.lungs import to_volume
 from custom_nets.ct.scans import read_scan
 from custom_nets.ct.spheres import contains, diameters
 from custom_nets.datasets.datalist import Item
+
+logger = logging.getLogger(__name__)
 
 CLEARANCE_MM = 3
 
@@ -33,6 +36,10 @@ class LabelledScan:
         volume = self.volume()
         self.voxels = math.prod(volume.hu.shape)
         self.nodules = world_to_index(boxes_to_spheres(item["box"]), volume.origin)
+        covered = volume.covers(self.nodules[:, :3])
+        if not covered.all():
+            logger.warning("%s: left out %d boxes that lie outside its lungs.", self.seriesuid, (~covered).sum())
+        self.nodules = self.nodules[covered]
         self.excluded, self.candidates = (
             world_to_index(np.array(item.get(key, []), float).reshape(-1, 4), volume.origin)
             for key in ("excluded", "candidates")

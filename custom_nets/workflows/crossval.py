@@ -135,6 +135,8 @@ class CrossValidation:
             "missing_folds": [fold for fold in self.folds if fold not in done],
         }
         write_table(marks, self.out / "candidates.csv")
+        listed = pd.DataFrame({"seriesuid": [item["seriesuid"] for item in self._tested(*done)]})
+        write_table(listed, self.out / "seriesuids.csv")
         write_json(self.out / "score.json", pooled | {"folds": by_fold})
         plot_froc({"Pooled": pooled}, self.out / "froc.png")
         plot_froc({f"Fold {fold}": summary for fold, summary in by_fold.items()}, self.out / "froc_by_fold.png")

@@ -69,6 +69,6 @@ def test_the_classifier_is_taught_no_candidate_on_a_nodule_or_an_excluded_findin
 
 def test_an_item_of_monai_label_needs_no_preparing(tmp_path):
     path = str(saved(phantom(), tmp_path))
-    scan = LabelledScan({"image": path, "box": [[*NODULE[:3], 7, 8, 9]], "label": [0]})
-    assert scan.nodules[0] == pytest.approx([*(NODULE[:3] - scan.volume().origin), 8])
+    scan = LabelledScan({"image": path, "box": [[*NODULE[:3], 7, 8, 9], [900, 0, 0, 5, 5, 5]], "label": [0, 0]})
+    assert scan.nodules.ravel() == pytest.approx([*(NODULE[:3] - scan.volume().origin), 8])
     assert LabelledScan({"image": path, "box": [], "label": []}).nodules.shape == (0, 4)

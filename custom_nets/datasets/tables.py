@@ -51,7 +51,7 @@ def read_ids(path: str | Path) -> list[str]:
     """A list of scans: a table with a seriesuid column, or one id a line as in LUNA16."""
     lines = _lines(Path(path))
     if _find_header(lines, ["seriesuid"]) is None:
-        lines = ["seriesuid", *(line.rstrip(DELIMITERS) for line in lines)]
+        lines = ["seriesuid", *(re.split(f"[{DELIMITERS}]", line)[0] for line in lines)]
     return _parse(Path(path), lines, ["seriesuid"], ()).seriesuid.unique().tolist()
 
 

@@ -7,14 +7,20 @@ MAX_SHARE_WITHOUT_MARKS = 1 / 3
 
 
 def check_predictions(
-    name: str, predicted: set[str], listed: set[str], known: set[str], allow_unmatched: bool, allow_unmarked: bool
+    name: str, predicted: set[str], scan_list: list[str], known: set[str], allow_unmatched: bool, allow_unmarked: bool
 ) -> None:
     """`known` are the ids of the reference tables, so predictions for other subsets pass."""
+    listed = set(scan_list)
     check_overlap(name, predicted, listed, "Give the scan list that these predictions are for.")
     if (unmatched := predicted - listed - known) and not allow_unmatched:
         raise InputError(
             f"{len(unmatched)} ids in {name} match nothing in the scan list or the reference, such as "
             f"{min(unmatched)!r}. Correct them, or pass `--allow-unmatched` to leave them out."
+        )
+    if scan_list[0] not in predicted | known and not allow_unmarked:
+        raise InputError(
+            f"The scan list starts with {scan_list[0]!r}, which no table has. If that is a title, put the header "
+            "seriesuid below it. If it is a scan with no mark, pass `--allow-unmarked`."
         )
     if len(listed - predicted) > MAX_SHARE_WITHOUT_MARKS * len(listed) and not allow_unmarked:
         raise InputError(

@@ -50,7 +50,7 @@ def score(
     outcomes = {}
     for name, path in zip(_short_names(predictions), predictions, strict=True):
         marks = read_table(path, ["seriesuid", *XYZ, "probability"])
-        check_predictions(str(path), set(marks.seriesuid.unique()), set(listed), known, allow_unmatched, allow_unmarked)
+        check_predictions(str(path), set(marks.seriesuid.unique()), listed, known, allow_unmatched, allow_unmarked)
         outcomes[name] = match(marks, nodules, ignored, listed)
     summaries = {name: summarise(outcome, by, resamples, seed) for name, outcome in outcomes.items()}
 

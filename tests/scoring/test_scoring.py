@@ -112,6 +112,12 @@ def test_tables_that_would_give_a_wrong_number_are_named(predicted, listed, mess
     assert way_on is None or (way_on in error and nodules(*tables, "--excluded", "none", way_on) == 0)
 
 
+def test_a_title_above_a_bare_scan_list_is_not_counted_as_a_scan(tables, tmp_path, capsys):
+    (tmp_path / "ids.csv").write_text("Test scans\n056\n057\n")
+    assert nodules(*tables, "--excluded", "none") == 1
+    assert "If that is a title" in capsys.readouterr().err
+
+
 def test_deeplungs_predictions_give_the_official_figures(luna16_tables, tmp_path):
     names = {"annotations": "annotations", "excluded": "annotations_excluded", "seriesuids": "seriesuids"}
     options = [f"--{option}={luna16_tables / name}.csv" for option, name in names.items()]

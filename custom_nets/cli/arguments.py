@@ -79,7 +79,7 @@ def make_parser() -> ArgumentParser:
     add = command("crossval", "cross-validate a model over a data set's folds", "DIR")
     add("dataset_dirs", nargs="+", type=Path, metavar="DATASET_DIR")
     add("--model", default="msa", choices=["msa", "cann", "two_stage"])
-    add("--detector", default="msa", choices=["msa", "cann"], help="the first stage of two_stage")
+    add("--detector", choices=["msa", "cann"], help="the first stage of two_stage (default: msa)")
     add("--folds", nargs="+", type=int, metavar="N", help="run only these test folds")
     for prefix, whose in (("", "detector"), ("classifier-", "classifier")):
         add(

@@ -75,11 +75,13 @@ def score(out: Path, **arguments: Any) -> None:
 
 
 def crossval(
-    out: Path, model: str, detector: str, dataset_dirs: list[Path], folds: list[int] | None, **recipes: Any
+    out: Path, model: str, detector: str | None, dataset_dirs: list[Path], folds: list[int] | None, **recipes: Any
 ) -> None:
     from custom_nets.workflows.crossval import CrossValidation, Recipe
 
-    first = Recipe(detector if model == "two_stage" else model, recipes["overlay"], dict(recipes["set"]))
+    if model != "two_stage" and (detector or recipes["classifier_overlay"] or recipes["classifier_set"]):
+        raise InputError("`--detector` and the classifier's options need `--model two_stage`.")
+    first = Recipe((detector or "msa") if model == "two_stage" else model, recipes["overlay"], dict(recipes["set"]))
     second = Recipe("fpr", recipes["classifier_overlay"], dict(recipes["classifier_set"]))
     print_crossval(CrossValidation(dataset_dirs, out, first, second if model == "two_stage" else None).run(folds))
     print("Figures and plots:", out)

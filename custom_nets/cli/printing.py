@@ -18,7 +18,9 @@ def print_nodules(nodules: dict[str, list[list[float]]]) -> None:
 
 def print_scores(summaries: dict[str, dict[str, Any]]) -> None:
     for name, summary in summaries.items():
-        print(f"{name}: {summary['scans']} scans, {summary['nodules']} nodules")
+        print(
+            f"{name}: {summary['scans']} scans ({summary['unmarked_scans']} with no mark), {summary['nodules']} nodules"
+        )
         print(f"  {'False positives a scan':24}{'Sensitivity':>11}  95% interval")
         rates = [f"{rate:g}" for rate in summary["false_positives_per_scan"]]
         rows = list(zip(rates, summary["sensitivities"], summary["sensitivity_intervals"], strict=True))

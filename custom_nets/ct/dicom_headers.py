@@ -39,18 +39,27 @@ class Header:
     """`slices` is empty for anything but a positioned CT image; `kind` then says what the file is."""
 
     seriesuid: str
+    patient: str
     kind: str
     slices: list[Slice]
 
 
 def read_header(path: Path) -> Header | None:
     """The header of a DICOM file, or None for any other file."""
+    named_dicom = path.suffix.lower() in (".dcm", ".ima")
+    bare = False
     try:
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=path.suffix.lower() in (".dcm", ".ima"))
+            bare = file.peek(2)[:2] == b"\x08\x00"  # old archives omit the preamble
+            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=named_dicom or bare)
             if dataset.file_meta.get("MediaStorageSOPClassUID") == MediaStorageDirectoryStorage:
                 return None
-            header = Header(str(dataset.SeriesInstanceUID), _kind(dataset), _slices(path, dataset))
+            header = Header(
+                str(dataset.SeriesInstanceUID),
+                str(dataset.get("PatientID", "")),
+                _kind(dataset),
+                _slices(path, dataset),
+            )
             syntax = dataset.file_meta.get("TransferSyntaxUID")
             if header.slices and not (syntax and (syntax.is_compressed or syntax.is_deflated)):
                 pixel_bytes = len(header.slices) * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
@@ -61,6 +70,8 @@ def read_header(path: Path) -> Header | None:
         return None
     except (OSError, EOFError, ValueError, TypeError, AttributeError, IndexError, NotImplementedError,
             struct.error, BytesLengthException) as error:  # fmt: skip
+        if bare and not named_dicom:
+            return None
         raise InputError(f"{path} is a truncated or damaged DICOM file. Copy it again, or remove it.") from error
 
 
@@ -80,7 +91,11 @@ def _frame_group(dataset: pydicom.Dataset, frame: int, name: str) -> Any:
 
 def _slices(path: Path, dataset: pydicom.Dataset) -> list[Slice]:
     frames = len(dataset.get("PerFrameFunctionalGroupsSequence", ()))
-    is_slice = frames or "ImagePositionPatient" in dataset or dataset.get("SOPClassUID") == CTImageStorage
+    is_slice = (
+        frames
+        or ("ImagePositionPatient" in dataset and "PixelSpacing" in dataset)
+        or dataset.get("SOPClassUID") == CTImageStorage
+    )
     if _kind(dataset) != "CT" or not is_slice or dataset.get("SamplesPerPixel", 1) != 1:
         return []
     shape = (int(dataset.Rows), int(dataset.Columns))

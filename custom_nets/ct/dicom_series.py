@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from custom_nets.ct.checks import check_geometry
 from custom_nets.ct.dicom_headers import Slice
 from custom_nets.ct.frames import image_from
+from custom_nets.ct.image_files import itk_path
 from custom_nets.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def main_stack(slices: list[Slice]) -> list[Slice]:
 
 def _read_frames(path: Path) -> np.ndarray:
     try:
-        frames = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+        frames = sitk.GetArrayFromImage(sitk.ReadImage(itk_path(path), imageIO="GDCMImageIO"))
     except RuntimeError as error:
         raise InputError(
             f"The pixels of {path} cannot be decoded: it is truncated or damaged. Copy it again."

@@ -60,7 +60,7 @@ def search_region(scan: Scan, lungs: str | Path = "auto") -> Region:
         if not mask.any():
             raise InputError(f"{scan.name} has no lungs in view. For a cube or another crop, pass `--lungs none`.")
     else:
-        path = _mask_file(Path(lungs), scan.seriesuid)
+        path = mask_file(Path(lungs), scan.seriesuid)
         share, origin = resample(read_image(path) > 0, bounds, MASK_SPACING_MM, 0, sitk.sitkFloat32)
         mask = share > 0
         if not mask.any():
@@ -79,7 +79,14 @@ def to_volume(scan: Scan, lungs: str | Path = "auto") -> Volume:
     return Volume(np.maximum(hu, AIR_HU, order="C"), region.on_grid(origin, hu.shape) if region else None, origin)
 
 
-def _mask_file(path: Path, seriesuid: str) -> Path:
+def check_masks_suffice(lungs: str | Path, scans: int) -> None:
+    if scans > 1 and lungs not in ("auto", "none") and Path(lungs).is_file():
+        raise InputError(
+            f"{lungs} is one scan's mask, and there are {scans} scans. Give a folder of masks named by id."
+        )
+
+
+def mask_file(path: Path, seriesuid: str) -> Path:
     if not path.is_dir():
         return path
     for ending in ENDINGS:
@@ -96,13 +103,16 @@ def _segment(hu: np.ndarray) -> np.ndarray:
     for axis in (0, 1):
         sides += np.logical_or.accumulate(body, axis)
         sides += np.flip(np.logical_or.accumulate(np.flip(body, axis), axis), axis)
-    # Three sides of four, since the field of view can cut a lung open.
-    labels, count = ndimage.label((hu < AIR_BELOW_HU) & (sides >= 3) & ~_room_air(hu))
-    millilitres = np.bincount(labels.ravel(), minlength=count + 1) * MASK_SPACING_MM**3 / 1000
-    millilitres[0] = 0
+    labels, count = ndimage.label((hu < AIR_BELOW_HU) & ~_room_air(hu))
+
+    def millilitres_where(condition: np.ndarray) -> np.ndarray:
+        return np.bincount(labels[condition], minlength=count + 1) * MASK_SPACING_MM**3 / 1000
+
+    millilitres = millilitres_where(labels > 0)
+    # The field of view can cut a lung open, so only part of it need have the body on three sides of four.
+    millilitres[millilitres_where(sides >= 3) < 0.2 * millilitres] = 0
     # Gas in the bowel is as black as the room. Even emphysema leaves vessels and septa.
-    parenchyma = np.bincount(labels[(hu > -950) & (hu < -600)], minlength=count + 1) * MASK_SPACING_MM**3 / 1000
-    millilitres[parenchyma < 0.25 * millilitres] = 0
+    millilitres[millilitres_where((hu > -950) & (hu < -600)) < 0.25 * millilitres] = 0
     if millilitres.max() < MIN_LUNG_ML:
         return np.zeros(hu.shape, bool)
     boxes = ndimage.find_objects(labels)

@@ -11,13 +11,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from custom_nets.ct.checks import check_geometry, check_hounsfield
-from custom_nets.ct.dicom_headers import Slice, read_header
+from custom_nets.ct.dicom_headers import Header, Slice, read_header
 from custom_nets.ct.dicom_series import SAME_POSITION_MM, main_stack, read_series
 from custom_nets.ct.frames import affine_of
-from custom_nets.ct.image_files import image_id, read_image
+from custom_nets.ct.image_files import image_id, read_image, stored_files
 from custom_nets.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+GIVE_A_CT = "Give a chest CT: a DICOM series' folder, or a NIfTI, MetaImage or NRRD file."
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class ScanSource:
     def files(self) -> list[Path]:
         if self.slices:
             return sorted({one.path for one in self.slices})
-        return [file for file in (self.path, *map(self.path.with_suffix, (".raw", ".zraw"))) if file.is_file()]
+        return stored_files(self.path)
 
     def read(self) -> Scan:
         if self.problem:
@@ -103,43 +105,44 @@ def files_under(path: Path) -> Iterator[Path]:
 
 def _sources(path: Path) -> list[ScanSource]:
     sources: list[ScanSource] = []
-    series: dict[str, list[Slice]] = defaultdict(list)
-    skipped: dict[str, str] = {}
+    series: dict[str, dict[Path, Header]] = defaultdict(dict)
     damaged: dict[Path, str] = {}
     for file in files_under(path):
-        if seriesuid := image_id(file):
-            sources.append(ScanSource(seriesuid, file))
-            continue
         try:
-            header = read_header(file)
+            if seriesuid := image_id(file):
+                sources.append(ScanSource(seriesuid, file))
+            elif header := read_header(file):
+                series[header.seriesuid][file] = header
         except InputError as error:
             damaged[file.parent] = str(error)
-            continue
-        if header and header.slices:
-            series[header.seriesuid] += header.slices
-        elif header:
-            skipped[header.seriesuid] = f"{header.kind} images that form no CT volume"
-    explained = set()
-    for seriesuid, slices in series.items():
-        stack, folders = main_stack(slices), {one.path.parent for one in slices}
-        if np.linalg.norm(stack[-1].position - stack[0].position) <= SAME_POSITION_MM:
-            skipped[seriesuid] = "a single CT slice"
-            continue
-        # A damaged file may be a slice of any series beside it.
-        problem = next((damaged[folder] for folder in folders if folder in damaged), None)
-        explained |= folders
-        skipped.pop(seriesuid, None)
-        sources.append(ScanSource(seriesuid, Path(os.path.commonpath(list(folders))), stack, problem))
-    sources += [ScanSource(str(folder), folder, problem=damaged[folder]) for folder in damaged.keys() - explained]
-    if not sources:
-        return [ScanSource(str(path), path, problem=_nothing_found(path, set(skipped.values())))]
-    for seriesuid, kind in skipped.items():
-        logger.info("Skipped series %s in %s: %s.", seriesuid, path, kind)
+    sources += _dicom_sources(series, damaged)
+    problem = f"{path} holds no scan. {GIVE_A_CT}" if path.exists() else f"{path} does not exist."
+    return sources or [ScanSource(str(path.resolve()), path, problem=problem)]
+
+
+def _dicom_sources(series: dict[str, dict[Path, Header]], damaged: dict[Path, str]) -> list[ScanSource]:
+    """Each CT volume. Other series are skipped beside one, and fail otherwise, so that no patient drops out unseen."""
+    sources, others, served = [], [], set[Path | str]()
+    for seriesuid, headers in series.items():
+        folders, first = {file.parent for file in headers}, next(iter(headers.values()))
+        home, slices = (
+            Path(os.path.commonpath(list(folders))),
+            [one for header in headers.values() for one in header.slices],
+        )
+        stack = main_stack(slices) if slices else []
+        if stack and np.linalg.norm(stack[-1].position - stack[0].position) > SAME_POSITION_MM:
+            # A damaged file may be a slice of any series beside it.
+            problem = next((damaged[folder] for folder in folders if folder in damaged), None)
+            sources.append(ScanSource(seriesuid, home, stack, problem))
+            served |= {*folders, first.patient}
+        else:
+            kind = "a single CT slice" if stack else f"{first.kind} images that form no CT volume"
+            others.append((seriesuid, home, first.patient, kind))
+    for folder in sorted(damaged.keys() - served):
+        sources.append(ScanSource(str(folder.resolve()), folder, problem=damaged[folder]))
+    for seriesuid, home, patient, kind in others:
+        if served & {home, patient}:
+            logger.info("Skipped series %s in %s: %s.", seriesuid, home, kind)
+        else:
+            sources.append(ScanSource(seriesuid, home, problem=f"{home} holds only {kind}. {GIVE_A_CT}"))
     return sources
-
-
-def _nothing_found(path: Path, kinds: set[str]) -> str:
-    if not path.exists():
-        return f"{path} does not exist."
-    found = f"only {' and '.join(sorted(kinds))}" if kinds else "no scan"
-    return f"{path} holds {found}. Give a chest CT: a DICOM series' folder, or a NIfTI, MetaImage or NRRD file."

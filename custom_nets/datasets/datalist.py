@@ -1,5 +1,6 @@
 """The items of prepared data sets, and their split into training and validation."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def read_items(dataset_dirs: Folders) -> list[Item]:
             )
         for item in dataset["items"]:
             items.append(item | {key: str(folder.resolve() / item[key]) for key in ("image", "lungs") if item[key]})
+    if repeated := [key for key, count in Counter(item["seriesuid"] for item in items).items() if count > 1]:
+        raise InputError(f"{repeated[0]} is in two of the data sets. Prepare each scan once, under an id of its own.")
     return items
 
 

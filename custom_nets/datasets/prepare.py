@@ -9,7 +9,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from custom_nets.ct.frames import SPACING_MM, Volume, spheres_to_boxes, world_to_index
-from custom_nets.ct.lungs import to_volume
+from custom_nets.ct.lungs import check_masks_suffice, to_volume
 from custom_nets.datasets.datalist import DATALIST, FORMAT_VERSION, Item
 from custom_nets.datasets.folds import assign_groups, scans_with_folds
 from custom_nets.datasets.ids import check_overlap
@@ -44,6 +44,7 @@ def prepare(
     ids = [source.seriesuid for source in sources]
     if len(sources) == 1 and sources[0].problem:
         raise InputError(sources[0].problem)
+    check_masks_suffice(lungs, len(sources))
     way_out = "An id is a SeriesInstanceUID, or a file's name without its ending."
     check_overlap(str(tables[0]), set(nodules.seriesuid), ids, way_out)
     other_places = {}

@@ -1,7 +1,6 @@
 """The one reader and writer of LUNA16-style tables."""
 
 import csv
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,7 +59,11 @@ def _parse(path: Path, lines: list[str], required: Sequence[str], optional: Sequ
     if header is None:
         raise InputError(f"{path} has no header with the columns {', '.join(required)}. Add it, and save as UTF-8 CSV.")
     start, delimiter = header
-    rows = list(csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True))
+    rows: list[list[str]] = []
+    try:
+        rows.extend(csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + len(rows) + 1}: a quotation mark is not closed. Remove it.") from error
     keys = [column_key(cell) for cell in rows[0]]
     body = {number: row for number, row in enumerate(rows[1:], start + 2) if "".join(row).strip() and row != rows[0]}
     for number, row in body.items():
@@ -83,6 +86,8 @@ def _parse(path: Path, lines: list[str], required: Sequence[str], optional: Sequ
 def _text(path: Path, name: str, cells: pd.Series, required: bool) -> pd.Series:
     if required and (cells == "").any():
         raise InputError(f"{path}, line {(cells == '').idxmax()}: {name} is empty. Fill it in, or remove the row.")
+    if required and (garbled := cells.str.contains("\N{REPLACEMENT CHARACTER}")).any():
+        raise InputError(f"{path}, line {garbled.idxmax()}: {name} is not UTF-8. Save the table as UTF-8 CSV.")
     return cells.str.replace(f"^'(?={FORMULA_START})", "", regex=True)
 
 
@@ -135,4 +140,4 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     text = table.select_dtypes(exclude="number")
     guarded = {name: text[name].str.replace(f"^(?={FORMULA_START})", "'", regex=True) for name in text}
     with atomic(path) as partial:
-        table.assign(**guarded).to_csv(partial, index=False)
+        table.assign(**guarded).to_csv(partial, index=False, errors="backslashreplace")

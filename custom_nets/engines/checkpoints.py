@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from ignite.engine import Events
 
 from custom_nets.engines.distributed import gathered, is_first
-from custom_nets.engines.run_record import FORMAT_VERSION, RUN_FILE, describe, read_trained_on, series_digest
+from custom_nets.engines.run_record import FORMAT_VERSION, RUN_FILE, describe, series_digest, trained_on_of
 from custom_nets.engines.trainer import Trainer
 from custom_nets.engines.validation import LabelledScans
 from custom_nets.errors import InputError
@@ -58,12 +59,15 @@ class Checkpoints:
 
     def _start(self, trainer: Trainer) -> None:
         scans = trainer.dataset.scans
-        inherited = read_trained_on(Path(self.initial_weights).parent.parent) if self.initial_weights else set()
+        inherited = trained_on_of(self.initial_weights) if self.initial_weights else set()
+        labels = [rows.round(3).tolist() for scan in scans for rows in (scan.nodules, scan.excluded, scan.candidates)]
         self.record = {
             "format_version": FORMAT_VERSION,
             "bundle": self.bundle,
             "settings": self.settings | {"epochs": trainer.state.max_epochs},
             "fine_tuned": self.initial_weights is not None,
+            "initial_weights": self.initial_weights and sha256(Path(self.initial_weights).read_bytes()).hexdigest(),
+            "labels": sha256(repr(labels).encode()).hexdigest(),
             "scans": len(scans),
             "nodules": sum(len(scan.nodules) for scan in scans),
             "trained_on": sorted(inherited | {series_digest(scan.seriesuid) for scan in scans}),

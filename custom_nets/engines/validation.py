@@ -20,6 +20,7 @@ from custom_nets.datasets.tables import marks_table, write_table
 from custom_nets.detection.detector import Detector
 from custom_nets.detection.second_stage import SecondStage
 from custom_nets.engines.distributed import gathered, is_first, own_share
+from custom_nets.engines.run_record import seen_in_training, trained_on_of, warn_if_seen
 from custom_nets.errors import InputError
 from custom_nets.files import write_json
 from custom_nets.networks.classifier import CandidateClassifier
@@ -122,10 +123,11 @@ class Validator(Evaluator):
         if is_first():
             logger.info("CPM on %d validation scans: %.4f", self.dataset.total, self.state.metrics["val_cpm"])
 
-    def evaluate(self, output_dir: str | Path) -> None:
-        """Run once, and write score.json and candidates.csv."""
+    def evaluate(self, output_dir: str | Path, weights: str) -> None:
+        """Run once on the network that was loaded from `weights`, and write score.json and candidates.csv."""
         if not self.dataset.total:
             raise InputError("There is nothing to evaluate. Pass `--val_dataset_dir`, or a `--val_fold` that exists.")
+        warn_if_seen(seen_in_training((scan.seriesuid for scan in self.dataset), trained_on_of(weights)))
         self.run()
         if is_first():
             write_table(self.metric.marks, Path(output_dir, "candidates.csv"))

@@ -49,6 +49,7 @@ def scan_page(scan: Scan, volume: Volume, nodules: np.ndarray, about: dict[str, 
         spacing=scan.image.GetSpacing(),
         lungs_only=volume.lungs is not None,
         findings=findings,
+        widest_gap=_widest_uneven_gap(scan),
         overviews=overviews,
         planes=PLANES_PER_VIEW,
         **about,
@@ -58,6 +59,11 @@ def scan_page(scan: Scan, volume: Volume, nodules: np.ndarray, about: dict[str, 
 def index_page(scans: list[dict[str, Any]], model: str) -> str:
     """`scans` have `seriesuid` and either `folder` and `nodules` or a `failure`."""
     return _TEMPLATES.get_template("index.html").render(scans=scans, model=model)
+
+
+def _widest_uneven_gap(scan: Scan) -> float | None:
+    gaps = np.linalg.norm(np.diff([one.position for one in scan.slices], axis=0), axis=1) if scan.slices else np.ones(1)
+    return float(gaps.max()) if gaps.max() > 1.25 * gaps.min() else None
 
 
 def _data_url(grey: np.ndarray) -> str:

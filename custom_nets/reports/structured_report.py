@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from highdicom import UID, sr
+from highdicom import UID, PatientSexValues, sr
 from pydicom.sr.codedict import codes
+from pydicom.valuerep import DA, TM
 
 from custom_nets.ct.dicom_headers import Slice
 from custom_nets.reports.location import nearest_slice
@@ -60,6 +61,18 @@ def _source(path: Path) -> pydicom.Dataset:
     dataset.decode()
     for keyword in PATIENT_AND_STUDY:
         dataset.setdefault(keyword, "")
+    dataset.setdefault("StudyInstanceUID", UID())
+    # Anonymisers also leave values such as 00000000, which highdicom refuses to copy.
+    for keyword, parse in {
+        "PatientBirthDate": DA,
+        "StudyDate": DA,
+        "StudyTime": TM,
+        "PatientSex": PatientSexValues,
+    }.items():
+        try:
+            parse(str(dataset[keyword].value))
+        except ValueError:
+            dataset[keyword].value = ""
     return dataset
 
 

@@ -19,7 +19,7 @@ class Outcome:
     Attributes:
         nodules: the annotations, with `scan` (a place in the list) and the best mark's `probability` (NaN: missed).
         false_marks: `scan`, coordinates and `probability` of each false positive.
-        counts: marks after the cap, marks ignored on excluded findings, and repeated hits.
+        counts: marks after the cap, marks ignored on excluded findings, repeated hits, and scans with no mark.
     """
 
     seriesuids: Sequence[str]
@@ -34,7 +34,7 @@ def match(marks: pd.DataFrame, annotations: pd.DataFrame, excluded: pd.DataFrame
     nodule_rows, spheres = nodules.groupby("seriesuid").indices, nodules[SPHERE].to_numpy(float)
     marks_of, excluded_of = by_scan(marks, [*XYZ, "probability"]), by_scan(excluded, SPHERE)
     best, scans, false_marks = np.full(len(nodules), -np.inf), np.zeros(len(nodules), int), [np.empty((0, 5))]
-    counts = {"marks": 0, "ignored": 0, "duplicates": 0}
+    counts = {"marks": 0, "ignored": 0, "duplicates": 0, "unmarked_scans": len(set(seriesuids) - marks_of.keys())}
     for scan, seriesuid in enumerate(seriesuids):
         own, rows = marks_of.get(seriesuid, np.empty((0, 4))), nodule_rows.get(seriesuid, np.empty(0, int))
         if len(own) > MAX_MARKS:

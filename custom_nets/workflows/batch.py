@@ -13,12 +13,13 @@ from ignite.engine import Engine
 from monai.engines import Evaluator
 from tqdm import tqdm
 
+from custom_nets.ct.lungs import check_masks_suffice
 from custom_nets.ct.scans import ScanSource
 from custom_nets.detection.pipeline import Data, Pipeline
 from custom_nets.engines import distributed
-from custom_nets.engines.run_record import describe, read_trained_on, seen_in_training
+from custom_nets.engines.run_record import describe, read_trained_on, seen_in_training, warn_if_seen
 from custom_nets.errors import InputError
-from custom_nets.workflows.results import ResultsFolder, fingerprint
+from custom_nets.workflows.results import ResultsFolder
 
 logger = logging.getLogger(__name__)
 
@@ -53,17 +54,14 @@ class BatchDetection(Evaluator):
     def detect(self) -> BatchResult:
         if not self.scans:
             raise InputError("There is nothing to search. Pass `--dataset_dir` with a scan or a folder of scans.")
+        check_masks_suffice(self.settings["lungs"], len(self.scans))
         distributed.start()
         first = distributed.is_first()
         pending = distributed.gathered(self.folder.open(self.scans) if first else [])
         if first and len(pending) < len(self.scans):
             logger.info("Skipping %d scans that %s already holds.", len(self.scans) - len(pending), self.folder.path)
-        if first and self.seen:
-            logger.warning(
-                "The model was trained on %d of these scans, such as %s. Do not score it on them.",
-                len(self.seen),
-                self.seen[0],
-            )
+        if first:
+            warn_if_seen(self.seen)
         if own := distributed.own_share(pending):
             self.data_loader, self.state.epoch_length = self._read_ahead(own), len(own)
             with tqdm(desc="Detecting", total=len(own), unit="scan", disable=None if first else True) as self._bar:
@@ -77,7 +75,7 @@ class BatchDetection(Evaluator):
         return BatchResult({seriesuid: results[seriesuid]["nodules"] for seriesuid in ids}, self.failures)
 
     def _read(self, source: ScanSource) -> tuple[Data, dict[str, str]]:
-        return self.pipeline.read(source.read()), fingerprint(source)
+        return self.pipeline.read(source.read()), self.folder.fingerprint(source)
 
     def _read_ahead(self, sources: list[ScanSource]) -> Iterator[tuple[ScanSource, Future]]:
         """Each scan is read while the one before it is searched."""
@@ -95,6 +93,9 @@ class BatchDetection(Evaluator):
             self.folder.add(self.pipeline.find(data), source_fingerprint, about)
         except InputError as error:
             self.failures[source.seriesuid] = str(error)
+        except (ValueError, RuntimeError, MemoryError, LookupError, AttributeError) as error:
+            # A library's refusal of one odd scan must not cost the rest. A full disk, an OSError, does stop the batch.
+            self.failures[source.seriesuid] = f"{source.path} could not be processed: {error!r}"
         self._bar.update()
         return {}
 

@@ -1,6 +1,7 @@
 """Cross-validation over a prepared data set's folds."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 # What keeps the test fold unseen, so no recipe may set it.
 RESERVED = {"initial_weights", "dataset_dir", "val_dataset_dir", "val_fold", "test_fold", "candidates", "output_dir"}
+RESERVED |= {"network", "split", "train", "validate"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Recipe:
     def content(self) -> dict[str, Any]:
         """The recipe without its paths, so that machines can compare it."""
         changes = [*(ConfigParser.load_config_file(path) for path in self.overlays), dict(self.settings)]
-        if reserved := RESERVED & {key for change in changes for key in change}:
+        if reserved := RESERVED & {re.split("#|::", key.lstrip("+"))[0] for change in changes for key in change}:
             raise InputError(
                 f"Cross-validation starts from random weights and splits the data itself. Remove {min(reserved)}."
             )

@@ -109,6 +109,10 @@ def _joined(detector: Model, classifier: Model) -> Model:
     second_stage = describe(ConfigParser(classifier.configs["inference.json"]).get_parsed_content("second_stage"))
     config = detector.configs["inference.json"] | {"network_def": describe(network)}
     config["detector"] = config["detector"] | {"second_stage": second_stage | {"fast": "@fast"}}
+    # Blended scores lie on another scale than the detector's own.
+    config["displayable_configs"] = read_json(shipped_bundle("two_stage") / "configs/inference.json")[
+        "displayable_configs"
+    ]
     trained_on = detector.trained_on | classifier.trained_on
     return Model(detector.home, {"inference.json": config}, network, trained_on, [*detector.runs, *classifier.runs])
 

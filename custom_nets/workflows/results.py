@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from custom_nets.ct.image_files import stored_files
+from custom_nets.ct.lungs import mask_file
 from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.tables import marks_table, write_table
 from custom_nets.detection.pipeline import Data
@@ -23,15 +25,6 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 MANIFEST, RESULT = "detection.json", "result.json"
 SUMMARIES = ("nodules.csv", "candidates.csv", "scans.csv", "index.html")
-
-
-def fingerprint(source: ScanSource) -> dict[str, str]:
-    """Digests of where a scan is and of what it holds. A path itself could name the patient."""
-    content = hashlib.sha256()
-    for path in source.files:
-        with path.open("rb") as file:
-            content.update(hashlib.file_digest(file, "sha256").digest())
-    return {"place": hashlib.sha256(bytes(source.path.resolve())).hexdigest(), "content": content.hexdigest()}
 
 
 class ResultsFolder:
@@ -73,7 +66,7 @@ class ResultsFolder:
         with atomic(self._folder(scan.seriesuid)) as folder:
             folder.mkdir()
             page = scan_page(scan, data["volume"], nodules, about | {"model": self.model})
-            (folder / "report.html").write_text(page, encoding="utf-8")
+            (folder / "report.html").write_text(page, "utf-8", "backslashreplace")
             write_json(folder / "nodules.mrk.json", slicer_markups(nodules))
             if scan.slices and self._write_structured_report:
                 self._write_structured_report(scan.slices, nodules, self.model, folder / "nodules.sr.dcm")
@@ -94,7 +87,17 @@ class ResultsFolder:
             write_table(marks_table(marks), self.path / f"{key}.csv")
         done = [result | {"folder": safe_name(seriesuid)} for seriesuid, result in results.items()]
         with atomic(self.path / "index.html") as partial:
-            partial.write_text(index_page(failed + done, self.model), encoding="utf-8")
+            partial.write_text(index_page(failed + done, self.model), "utf-8", "backslashreplace")
+
+    def fingerprint(self, source: ScanSource) -> dict[str, str]:
+        """Digests of where a scan is, and of what it and its mask hold. A path itself could name the patient."""
+        content, files = hashlib.sha256(), source.files
+        if self.settings["lungs"] not in ("auto", "none"):
+            files += stored_files(mask_file(Path(self.settings["lungs"]), source.seriesuid))
+        for path in files:
+            with path.open("rb") as file:
+                content.update(hashlib.file_digest(file, "sha256").digest())
+        return {"place": hashlib.sha256(bytes(source.path.resolve())).hexdigest(), "content": content.hexdigest()}
 
     def results(self) -> dict[str, dict[str, Any]]:
         """Each finished scan's result.json, by seriesuid."""
@@ -114,7 +117,7 @@ class ResultsFolder:
             return False
         if not (folder / RESULT).is_file():
             raise InputError(f"{folder} exists and holds no results. Choose another output folder.")
-        earlier, now = read_json(folder / RESULT)["input"], fingerprint(source)
+        earlier, now = read_json(folder / RESULT)["input"], self.fingerprint(source)
         if earlier["content"] != now["content"] and earlier["place"] != now["place"]:
             raise InputError(f"{folder} holds the results of another scan than {source.path}. Choose another folder.")
         return earlier["content"] == now["content"]
@@ -131,4 +134,8 @@ class ResultsFolder:
 
 def _was_retried(failed_id: str, sources: list[ScanSource]) -> bool:
     """What failed before any series was found in it has its path for an id."""
-    return any(failed_id == source.seriesuid or source.path.is_relative_to(failed_id) for source in sources)
+    return any(
+        failed_id == source.seriesuid
+        or (Path(failed_id).is_absolute() and source.path.resolve().is_relative_to(failed_id))
+        for source in sources
+    )

@@ -47,3 +47,14 @@ def test_real_masks_keep_luna16s_lungs_and_nodules(lidc, group):
             assert sitk.GetArrayViewFromImage(mask).sum() < 2 * lung.sum()
             for centre in annotations[annotations.seriesuid == scan.seriesuid][XYZ].to_numpy():
                 assert mask[mask.TransformPhysicalPointToIndex(centre)]
+
+
+@pytest.mark.parametrize("diameter_mm", [250, 200, 160])
+def test_a_small_field_of_view_keeps_the_real_lung_that_it_shows(lidc, diameter_mm):
+    image = read_scan(lidc / "val-scans/images/LIDC-IDRI-0005.nii.gz").image
+    voxels, reference = sitk.GetArrayFromImage(image), sitk.ReadImage(lidc / "val-scans/masks/LIDC-IDRI-0005.nii.gz")
+    y, x = np.indices(voxels.shape[1:]) - np.reshape(voxels.shape[1:], (2, 1, 1)) / 2
+    in_view = np.hypot(x, y) < diameter_mm / 2
+    voxels[:, ~in_view] = -2048
+    mask = sitk.GetArrayFromImage(search_region(read_scan(with_voxels(image, voxels))).on_image(image))
+    assert mask[np.isin(sitk.GetArrayFromImage(reference), (3, 4)) & in_view].mean() >= 0.99

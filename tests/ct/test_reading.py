@@ -31,3 +31,19 @@ def test_uneven_slices_are_named(tmp_path, caplog):
     scan = read_scan(OTHER_VOXELS["missing_slices"](phantom(), tmp_path))
     assert "up to 3.8 mm apart" in caplog.text
     assert np.allclose(scan.image.GetSpacing(), phantom().GetSpacing())
+
+
+def test_a_patient_without_a_ct_volume_does_not_drop_out_of_a_batch(tmp_path):
+    for folder, patient, modality in (("ct", "a", "CT"), ("mr_too", "a", "MR"), ("mr_only", "b", "MR")):
+        slices = slices_of(phantom()[:, :, :9])
+        for dataset in slices:
+            dataset.PatientID, dataset.Modality = patient, modality
+        write_slices(slices, tmp_path / folder)
+    assert {one.path.name: bool(one.problem) for one in find_scans(tmp_path)} == {"ct": False, "mr_only": True}
+
+
+def test_files_without_preamble_or_ending_are_read(tmp_path):
+    for number, dataset in enumerate(slices_of(phantom())):
+        del dataset.file_meta
+        dataset.save_as(tmp_path / str(number), implicit_vr=True, little_endian=True)
+    assert nodule_centre(to_volume(read_scan(tmp_path))) == pytest.approx(NODULE[:3], abs=0.15)

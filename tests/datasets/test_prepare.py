@@ -56,6 +56,7 @@ def test_a_patients_scans_share_a_fold_and_a_bad_scan_is_named(tmp_path, capsys)
         ("056", [62, 99, 71], "must be LPS world millimetres"),
         ("056", NODULE[:3] * [-1, -1, 1], "must be LPS world millimetres"),
         ("other", NODULE[:3], "matches a scan"),
+        ("056.MHA", NODULE[:3], "where the scans have 056"),
         ("56", NODULE[:3], "has the id 56, where the scans have 056"),
     ],
 )
@@ -81,6 +82,8 @@ def test_splits_share_no_scan(dataset):
     assert [[item["fold"] for item in items] for items in (split.training, split.validation)] == [[0, 0], [1, 1]]
     with pytest.raises(InputError, match="both the training and the validation"):
         Split(dataset, dataset)
+    with pytest.raises(InputError, match="in two of the data sets"):
+        Split([dataset, dataset])
 
 
 @pytest.mark.parametrize(

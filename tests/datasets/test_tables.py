@@ -37,12 +37,14 @@ def test_every_form_reads_alike_and_ids_stay_text(form, tmp_path):
         (PLAIN.replace("7.5", ""), "line 3: diameter_mm is ''"),
         (PLAIN.replace("7.5", "-1"), "line 3: a nodule's diameter_mm must be above 0"),
         (PLAIN.replace("056", ""), "line 2: seriesuid is empty"),
+        (PLAIN.replace("056", '"056'), "line 2: a quotation mark is not closed"),
+        (PLAIN.replace("056", "Müller"), "line 2: seriesuid is not UTF-8"),
         (PLAIN.replace("coordZ", "depth"), "no header with the columns"),
         (PLAIN.replace("mm\n", "mm,coordx\n"), "two columns called coordX"),
     ],
 )
 def test_an_ambiguous_table_is_named(text, message, tmp_path):
-    (tmp_path / "a.csv").write_text(text)
+    (tmp_path / "a.csv").write_text(text, "cp1252")
     with pytest.raises(InputError, match=message):
         read_annotations(tmp_path / "a.csv")
 

@@ -142,3 +142,14 @@ def test_nothing_found_and_no_dicom_extra(out, tmp_path, monkeypatch, caplog):
     assert "No nodule found" in (tmp_path / "1.2.3/report.html").read_text()
     assert read_marks(tmp_path / "nodules.csv").empty
     assert len(read_marks(tmp_path / "candidates.csv"))
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_a_badly_anonymised_series_with_a_gap_gets_its_reports(detector, tmp_path):
+    slices = slices_of(phantom(), "1.2.3")
+    for dataset in slices:
+        dataset.PatientSex, dataset.PatientBirthDate, dataset.StudyTime = "U", "00000000", "12:00:00"
+        del dataset.StudyInstanceUID
+    assert not detector.detect_all(write_slices(slices[:9] + slices[10:], tmp_path / "in"), tmp_path / "out").failures
+    assert pydicom.dcmread(tmp_path / "out/1.2.3/nodules.sr.dcm").PatientSex == ""
+    assert "up to 2.5 mm apart" in (tmp_path / "out/1.2.3/report.html").read_text()

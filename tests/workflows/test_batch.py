@@ -4,6 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
+import SimpleITK as sitk
 
 from custom_nets import InputError, NoduleDetector
 from custom_nets.engines.run_record import series_digest
@@ -12,7 +13,7 @@ from custom_nets.workflows.shipped import shipped_bundle
 from tests.support.dicom import slices_of, write_slices
 from tests.support.phantoms import NODULE, crowded_phantom, phantom
 from tests.support.running import bundle_command, distances_to, nodules, python, read_marks, torchrun
-from tests.support.variants import saved
+from tests.support.variants import right_lung, saved
 
 
 @pytest.fixture
@@ -119,3 +120,22 @@ def test_command_bundle_python_and_two_processes_give_the_same_rows(scans, detec
         pd.testing.assert_frame_equal(*tables, atol=2e-3)
     written = json.loads((tmp_path / "command/a/result.json").read_text())["nodules"]
     assert [list(vars(nodule).values()) for nodule in detector.detect(scans / "a.mha")] == written
+
+
+def test_a_mask_serves_one_scan_and_a_changed_mask_is_followed(scans, tmp_path, capsys):
+    mask, out = tmp_path / "mask.mha", tmp_path / "out"
+    assert nodules("lungs", scans / "a.mha", "--out", mask) == 0
+    assert nodules("detect", scans, "--lungs", mask, "--out", out) == 1
+    assert "is one scan's mask" in capsys.readouterr().err
+    assert nodules("detect", scans / "a.mha", "--lungs", mask, "--out", out) == 0
+    assert read_marks(out / "nodules.csv").coordX.max() > 20
+    saved(right_lung(sitk.ReadImage(mask)), tmp_path, "mask.mha")
+    assert nodules("detect", scans / "a.mha", "--lungs", mask, "--out", out) == 0
+    assert read_marks(out / "nodules.csv").coordX.max() < 0
+
+
+def test_a_path_that_is_not_utf8_fails_alone(scans, detector, tmp_path):
+    (scans / "b.mha").rename(scans / "M\udcfcller.mha")
+    result = detector.detect_all(scans, tmp_path / "out")
+    assert list(result.nodules) == ["a", "c"]
+    assert "is not UTF-8" in (tmp_path / "out/scans.csv").read_text()

@@ -57,6 +57,8 @@ def test_two_stage_cross_validation_leaks_nothing_resumes_and_joins_machines(dat
     [
         (["--overlay", CONFIGS / "fine_tune.json"], "starts from random weights"),
         (["--set", "epoch=3"], "no entry epoch"),
+        (["--set", "split#test_fold=null"], "Remove split"),
+        (["--detector", "cann"], "need `--model two_stage`"),
         (["--folds", 7], "no fold 7"),
     ],
 )

@@ -18,7 +18,9 @@ from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.places import LARGE_NODULE_MM, Place, PlaceSampler, Shares, random_decoy, random_tissue
 
 CELL = 4
-EDGE_CLEARANCE = 6
+EDGE_CLEARANCE = (6, 9)
+WIDE_SHARE = 0.25
+"""The share of mosaics that are of eight wider crops, which show large nodules whole and more true context."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,13 @@ class CropDataset(Dataset):
         stand_in = place.is_nodule and place.diameter > LARGE_NODULE_MM and rng.random() < 0.3
         return share > 0 and (place.diameter > MASS_DIAMETER_MM * rng.uniform(0.95, 1.2) or stand_in)
 
-    def _crop_at(self, place: Place, rng: np.random.Generator, max_shift: float | None = None) -> Crop:
+    def _crop_at(self, place: Place, size: int, rng: np.random.Generator, max_shift: float | None = None) -> Crop:
         """A randomly posed crop that shows the place off centre: by up to `max_shift` voxels, or as far as it fits."""
-        size, coarse = self.sampling.crop_size, self._is_coarse(place, rng)
+        coarse = self._is_coarse(place, rng)
         matrix = self.augmentation.pose(rng) * (2 if coarse else 1)
         if max_shift is None:
             radius = max(place.diameter, 0) / 2 / np.linalg.norm(matrix[0])
-            max_shift = max(size / 2 - max(EDGE_CLEARANCE, radius + 2), CELL / 2)
+            max_shift = size / 2 - np.clip(radius + 2, *EDGE_CLEARANCE)
         return Crop(place.centre + matrix @ rng.uniform(-max_shift, max_shift, 3), matrix, size, coarse)
 
     def _pixels(self, hu: Tensor, rng: np.random.Generator) -> Tensor:
@@ -105,29 +107,50 @@ class DetectionSamples(CropDataset):
     """Each sample is a (1, S, S, S) mosaic of crops and its `Target`."""
 
     def _sample(self, rng: np.random.Generator) -> tuple[Tensor, Target]:
-        size, mosaic = self.sampling.crop_size, self.sampling.mosaic
-        image = torch.empty((mosaic * size,) * 3)
-        counted = np.zeros((mosaic * size // CELL,) * 3, bool)
+        mosaic, side = self.sampling.mosaic, self.sampling.mosaic * self.sampling.crop_size
+        size = side // 2 if mosaic > 2 and rng.random() < WIDE_SHARE else self.sampling.crop_size
+        image, counted = torch.empty((side,) * 3), np.zeros((side // CELL,) * 3, bool)
         nodules, ignored = [], []
-        for corner in product(range(0, mosaic * size, size), repeat=3):
+        for corner in product(range(0, side, size), repeat=3):
             place = self.places.draw(rng)
-            crop, volume = self._crop_at(place, rng), place.scan.volume()
+            crop, volume = self._crop_at(place, size, rng), place.scan.volume()
             image[tuple(slice(at, at + size) for at in corner)] = self._pixels(crop.cut(volume, self.intensity), rng)
             # A crop's outermost cells see cut vessels, which look like nodules.
             inner = tuple(slice(at // CELL + 1, (at + size) // CELL - 1) for at in corner)
             counted[inner] = crop.real_cells(volume, CELL)[1:-1, 1:-1, 1:-1]
             own, excluded = crop.spheres(place.scan.nodules), crop.spheres(place.scan.excluded)
-            findable = (self._depth(own) >= CELL + 1) & (own[:, 3] > (6 if crop.coarse else 0))
-            others = np.concatenate([own[~findable], excluded])
+            findable = (_depth(own, size) >= CELL + 1) & (own[:, 3] > (6 if crop.coarse else 0))
             nodules.append(own[findable] + [*corner, 0])
-            ignored.append(others[self._depth(others) > -others[:, 3] / 2] + [*corner, 0])
-        spheres = (torch.from_numpy(np.concatenate(rows)).float() for rows in (nodules, ignored))
-        return image[None], Target(next(spheres), next(spheres), torch.from_numpy(counted))
+            ignored.append(_reaching(np.concatenate([own[~findable], excluded]), size) + [*corner, 0])
+        sample = image, np.concatenate(nodules), np.concatenate(ignored), counted
+        image, *spheres, counted = _rolled(*sample, rng) if mosaic > 1 else sample
+        found, others = (torch.from_numpy(rows).float() for rows in spheres)
+        return image[None], Target(found, others, torch.from_numpy(counted))
 
-    def _depth(self, spheres: np.ndarray) -> np.ndarray:
-        """How far each centre lies inside the crop."""
-        size = self.sampling.crop_size
-        return size / 2 - np.abs(spheres[:, :3] - (size - 1) / 2).max(1)
+
+def _depth(spheres: np.ndarray, size: int) -> np.ndarray:
+    """How far each centre lies inside a cube."""
+    return size / 2 - np.abs(spheres[:, :3] - (size - 1) / 2).max(1)
+
+
+def _reaching(spheres: np.ndarray, size: int) -> np.ndarray:
+    return spheres[_depth(spheres, size) > -spheres[:, 3] / 2]
+
+
+def _rolled(
+    image: Tensor, nodules: np.ndarray, ignored: np.ndarray, counted: np.ndarray, rng: np.random.Generator
+) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
+    """A mosaic shifted round by whole cells. Else the network learns that no nodule lies where the seams always are."""
+    side, cells = len(image), rng.integers(len(counted), size=3)
+    wraps = np.array([[*wrap, 0] for wrap in product((0, -side), repeat=3)]) + np.append(CELL * cells, 0)
+    nodules, ignored = ((rows[:, None] + wraps).reshape(-1, 4) for rows in (nodules, ignored))
+    whole = _depth(nodules, side) >= CELL
+    return (
+        image.roll((CELL * cells).tolist(), (0, 1, 2)),
+        nodules[whole],
+        _reaching(np.concatenate([nodules[~whole], ignored]), side),
+        np.pad(np.roll(counted, cells, (0, 1, 2))[1:-1, 1:-1, 1:-1], 1),
+    )
 
 
 class CandidateSamples(CropDataset):
@@ -137,7 +160,7 @@ class CandidateSamples(CropDataset):
 
     def _sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         place = self.places.draw(rng)
-        hu = self._crop_at(place, rng, max_shift=1.5).cut(place.scan.volume(), self.intensity)
+        hu = self._crop_at(place, self.sampling.crop_size, rng, max_shift=1.5).cut(place.scan.volume(), self.intensity)
         return self._pixels(hu, rng)[None], torch.tensor([float(place.is_nodule)])
 
 

@@ -48,7 +48,7 @@ def test_the_paper_presets_fill_what_lies_outside_the_lungs_with_170_of_255():
 def test_each_target_of_a_mosaic_lies_on_a_nodule(dataset):
     samples = DetectionSamples(read_items(dataset), Sampling(32, 10, Shares(1), mosaic=2), INTENSITY, POSES)
     image, target = samples[0]
-    assert len(target.nodules) >= 8
+    assert len(target.nodules) >= 4
     assert (image[0][tuple(target.nodules[:, :3].round().long().T)] > 0.3).all()
     assert torch.equal(samples[0][0], image)
     samples.epoch += 1
@@ -72,3 +72,10 @@ def test_an_item_of_monai_label_needs_no_preparing(tmp_path):
     scan = LabelledScan({"image": path, "box": [[*NODULE[:3], 7, 8, 9], [900, 0, 0, 5, 5, 5]], "label": [0, 0]})
     assert scan.nodules.ravel() == pytest.approx([*(NODULE[:3] - scan.volume().origin), 8])
     assert LabelledScan({"image": path, "box": [], "label": []}).nodules.shape == (0, 4)
+
+
+def test_no_depth_of_a_mosaic_is_free_of_nodules(dataset):
+    samples = DetectionSamples(read_items(dataset), Sampling(32, 10, Shares(1), mosaic=3), INTENSITY, POSES)
+    centres = torch.cat([samples[index][1].nodules[:, :3] for index in range(10)])
+    counts = torch.histc(centres, bins=11, min=3.5, max=91.5)
+    assert counts.min() > 0.5 * counts.mean()

@@ -13,15 +13,19 @@ from custom_nets.workflows.shipped import shipped_bundle
 
 
 def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, threshold: float | None = None) -> None:
-    """The written model card stays. The sample is public, so its names and true series UIDs are listed in plain."""
+    """The written model card stays. The sample is public, so its names and true series UIDs are listed in plain.
+
+    The bundle's train.json stays too: it is the recipe from random weights, whatever options this run had.
+    """
     shipped, volumes = shipped_bundle(name), pd.read_csv(volumes_csv)
     training = volumes[volumes.group.str.startswith("train")]
     with TemporaryDirectory() as staging:
         bundle = Path(staging, shipped.name)
         export(run, bundle, classifier, threshold)
         (bundle / TRAINED_ON).write_text("".join(f"{line}\n" for line in sorted({*training.series, *training.name})))
-        if (shipped / CARD).exists():
-            (bundle / CARD).unlink()
+        for kept in (CARD, "configs/train.json"):
+            if (shipped / kept).exists():
+                (bundle / kept).unlink()
         shutil.copytree(bundle, shipped, dirs_exist_ok=True)
 
 

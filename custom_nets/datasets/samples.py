@@ -120,8 +120,8 @@ class DetectionSamples(CropDataset):
             counted[inner] = crop.real_cells(volume, CELL)[1:-1, 1:-1, 1:-1]
             own, excluded = crop.spheres(place.scan.nodules), crop.spheres(place.scan.excluded)
             findable = (_depth(own, size) >= CELL + 1) & (own[:, 3] > (6 if crop.coarse else 0))
-            nodules.append(own[findable] + [*corner, 0])
-            ignored.append(_reaching(np.concatenate([own[~findable], excluded]), size) + [*corner, 0])
+            nodules.append(own[findable] + np.append(corner, 0))
+            ignored.append(_reaching(np.concatenate([own[~findable], excluded]), size) + np.append(corner, 0))
         sample = image, np.concatenate(nodules), np.concatenate(ignored), counted
         image, *spheres, counted = _rolled(*sample, rng) if mosaic > 1 else sample
         found, others = (torch.from_numpy(rows).float() for rows in spheres)

@@ -121,7 +121,9 @@ class Validator(Evaluator):
         with tqdm(desc="Validating", total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
             super().run(global_epoch)
         if is_first():
-            logger.info("CPM on %d validation scans: %.4f", self.dataset.total, self.state.metrics["val_cpm"])
+            cpm = self.state.metrics["val_cpm"]
+            score = "undefined, as they hold no nodule" if np.isnan(cpm) else f"{cpm:.4f}"
+            logger.info("CPM on %d validation scans: %s", self.dataset.total, score)
 
     def evaluate(self, output_dir: str | Path, weights: str) -> None:
         """Run once on the network that was loaded from `weights`, and write score.json and candidates.csv."""

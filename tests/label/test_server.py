@@ -94,6 +94,13 @@ def test_threshold_and_count_are_options_of_the_viewer(server):
     assert counts[2] >= 6
 
 
+def test_probabilities_can_be_had_as_json(server):
+    request = {"params": {"image": "one", "output": "json"}, "data": {"params": '{"result_write_to_file": false}'}}
+    result = server.post(f"/infer/{BUNDLE_NAMES['msa']}", **request).raise_for_status().json()
+    assert len(result["probability"]) == len(result["box"])
+    assert result["probability"][0] > 0.9
+
+
 def test_training_with_the_advertised_defaults_gives_selectable_weights(server, home):
     name = BUNDLE_NAMES["msa"]
     models = home / "apps/monaibundle/model" / name / "models"

@@ -1,17 +1,20 @@
 import errno
 import json
 import shutil
+import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
 
 from custom_nets import InputError, NoduleDetector
+from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.engines.run_record import series_digest
 from custom_nets.workflows import results
 from custom_nets.workflows.shipped import shipped_bundle
 from tests.support.dicom import slices_of, write_slices
-from tests.support.phantoms import NODULE, crowded_phantom, phantom
+from tests.support.phantoms import CENTRE, NODULE, crowded_phantom, phantom
 from tests.support.running import bundle_command, distances_to, nodules, python, read_marks, torchrun
 from tests.support.variants import right_lung, saved
 
@@ -139,3 +142,15 @@ def test_a_path_that_is_not_utf8_fails_alone(scans, detector, tmp_path):
     result = detector.detect_all(scans, tmp_path / "out")
     assert list(result.nodules) == ["a", "c"]
     assert "is not UTF-8" in (tmp_path / "out/scans.csv").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_1200_slices_need_under_6_gb(tmp_path):
+    image, size = chest_phantom([NODULE], spacing=(1.5, 1.5, 1.5), centre=CENTRE), (512, 512, 1200)
+    spacing = (np.array(image.GetSize()) - 1) * 1.5 / size
+    path = saved(sitk.Resample(image, size, outputOrigin=image.GetOrigin(), outputSpacing=spacing.tolist()), tmp_path)
+    program = "from custom_nets.cli.main import main; assert not main(); print(open('/proc/self/status').read())"
+    status = python("-c", program, "detect", path, "--out", tmp_path / "out").stdout
+    path.unlink()
+    assert int(status.split("VmHWM:")[1].split()[0]) * 1024 < 6e9
+    assert distances_to(read_marks(tmp_path / "out/nodules.csv"), NODULE) < 1

@@ -10,19 +10,31 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+PARTIAL = ".partial-"
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside `path`, with the same ending. The file or folder made there then takes its place."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
         yield partial
         partial.replace(path)
     finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        partial.unlink(missing_ok=True)
+        _remove(partial)
+
+
+def remove_partials(folder: Path) -> None:
+    """Clear away what a killed process left of its `atomic` writes."""
+    for partial in folder.glob(f"{PARTIAL}[0-9]*-*"):
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -16,7 +16,7 @@ from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.tables import marks_table, write_table
 from custom_nets.detection.pipeline import Data
 from custom_nets.errors import InputError
-from custom_nets.files import atomic, read_json, safe_name, write_json
+from custom_nets.files import atomic, read_json, remove_partials, safe_name, write_json
 from custom_nets.reports.markups import slicer_markups
 from custom_nets.reports.page import index_page, scan_page
 
@@ -54,6 +54,7 @@ class ResultsFolder:
         # A scan that failed and has since been mended can come back under another id.
         self.failures = {key: why for key, why in self.failures.items() if not _was_retried(key, sources)}
         self._write_manifest()
+        remove_partials(self.path)
         for name in SUMMARIES:  # or a killed run would leave tables that seem to cover it
             (self.path / name).unlink(missing_ok=True)
         for source in pending:

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -91,6 +92,19 @@ def test_a_full_disk_leaves_nothing_that_looks_whole(scans, tmp_path, monkeypatc
     assert nodules("detect", scans, "--out", out) == 1
     assert "No space left" in capsys.readouterr().err
     assert {path.name for path in out.iterdir()} == {"a", "detection.json"}
+
+
+def test_a_rerun_after_a_kill_finishes_the_batch_and_leaves_no_litter(scans, tmp_path):
+    out = tmp_path / "out"
+    killed_while_writing = (
+        "import os, sys; from custom_nets.cli.main import main; from custom_nets.workflows import results; "
+        "results.slicer_markups = lambda _: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+    )
+    assert subprocess.run([sys.executable, "-c", killed_while_writing, "detect", scans, "--out", out]).returncode == -9
+    assert [path.name for path in out.rglob("[!.]*.*")] == ["detection.json", "report.html"]
+    assert nodules("detect", scans, "--out", out) == 0
+    assert read_marks(out / "scans.csv").status.tolist() == ["done"] * 3
+    assert not list(out.glob(".*"))
 
 
 def test_an_id_chooses_no_path(detector, tmp_path):

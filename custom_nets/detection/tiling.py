@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from custom_nets.errors import InputError
 from custom_nets.networks.detector import STRIDE, DetectionNetwork
@@ -43,19 +44,17 @@ class Tiling:
             raise InputError(f"The tile size, and twice its halo, must be multiples of {network.size_multiple}.")
         output = torch.zeros(5 * len(network.anchor_diameters), *searched.shape)
         for spans in product(*(self._spans(side, network) for side in hu.shape)):
-            sources, in_tile, in_output = zip(*spans, strict=True)
+            sources, paddings, in_tile, in_output = zip(*spans, strict=True)
             if searched[in_output].any():
-                tile = hu
-                for axis, source in enumerate(sources):
-                    tile = tile.index_select(axis, source)
+                # The edge is drawn out, since a vessel and its mirror image would make a blob.
+                padding = [width for widths in reversed(paddings) for width in widths]
+                tile = functional.pad(hu[None, *sources], padding, "replicate")[0]
                 output[:, *in_output] = run(tile)[:, *in_tile]
         output[::5].masked_fill_(~torch.from_numpy(searched), -math.inf)
         return output[None]
 
-    def _spans(self, side: int, network: DetectionNetwork) -> list[tuple[Tensor, slice, slice]]:
-        """Along one axis, each tile's voxels, the cells kept of it, and their place in the output."""
-        # Mirrored past the edge, as in training.
-        mirrored = np.pad(np.arange(side), (MARGIN, self.size + MARGIN), "symmetric")
+    def _spans(self, side: int, network: DetectionNetwork) -> list[tuple[slice, tuple[int, int], slice, slice]]:
+        """Along one axis, each tile's voxels and padding, the cells kept of it, and their place in the output."""
         length, cells = side + 2 * MARGIN, math.ceil(side / STRIDE)
         step, spans = self.size - 2 * self.halo, []
         for start in range(0, max(length - 2 * self.halo, 1), step):
@@ -65,6 +64,7 @@ class Tiling:
             shift = (start - MARGIN) // STRIDE
             first = shift + self.halo // STRIDE if start else 0
             stop = cells if start + size >= length else shift + (size - self.halo) // STRIDE
-            source = torch.from_numpy(mirrored[start : start + size])
-            spans.append((source, slice(first - shift, stop - shift), slice(first, stop)))
+            low, high = start - MARGIN, start - MARGIN + size
+            source, padding = slice(max(low, 0), high), (max(-low, 0), max(high - side, 0))
+            spans.append((source, padding, slice(first - shift, stop - shift), slice(first, stop)))
         return spans

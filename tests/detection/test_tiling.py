@@ -34,3 +34,9 @@ def test_tiles_without_lung_are_skipped():
     )
     assert len(tiles) == 1
     assert torch.equal(output[0, 0].isfinite(), torch.from_numpy(searched))
+
+
+def test_the_edge_is_drawn_out_and_not_mirrored():
+    hu, tiles = torch.rand(20, 30, 40), []
+    Tiling(48, 8)(hu, np.ones((5, 8, 10), bool), stand_in(None), lambda t: tiles.append(t) or torch.ones(5, 12, 12, 12))
+    assert np.array_equal(tiles[0], np.pad(hu, [(4, 24), (4, 14), (4, 4)], "edge"))

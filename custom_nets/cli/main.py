@@ -1,5 +1,6 @@
 """The entry point: parses, calls, and turns a user's mistake into a message."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,9 @@ from custom_nets.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(make_parser().parse_args(argv))
+    gc.set_threshold(
+        100_000
+    )  # imports and tables make millions of lasting objects, which it would scan again and again
     logger, handler = logging.getLogger("custom_nets"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -15,6 +15,8 @@ from custom_nets.networks.classifier import CandidateClassifier
 
 FLIPS = sorted(product((0, 1), repeat=3), key=lambda flip: sum(flip) % 2)
 VOXELS_PER_BATCH = 2**20
+WORTH_FLIPPING = 0.05
+"""A mark that is less likely than this at first sight is not looked at again."""
 
 
 class SecondStage:
@@ -41,16 +43,27 @@ class SecondStage:
 
     def __call__(self, classifier: CandidateClassifier, volume: Volume, marks: np.ndarray) -> np.ndarray:
         """(N, 5) marks in the volume's index frame, rescored and best first. (N, 4) spheres get their first score."""
+        weight = self.detector_weight if marks.shape[1] == 5 else 0
+        first_stage = weight * logit(marks[:, -1].clip(1e-6, 1 - 1e-6))
+        logits = self._logits(classifier, volume, marks, FLIPS[:1])
+        if self.flips > 1:
+            plausible = expit(first_stage + (1 - weight) * logits) > WORTH_FLIPPING
+            others = self._logits(classifier, volume, marks[plausible], FLIPS[1 : self.flips])
+            logits[plausible] += (others - logits[plausible]) * (self.flips - 1) / self.flips
+        return best_first(np.column_stack([marks[:, :4], expit(first_stage + (1 - weight) * logits)]))
+
+    def _logits(
+        self, classifier: CandidateClassifier, volume: Volume, marks: np.ndarray, flips: list[tuple[int, ...]]
+    ) -> np.ndarray:
+        """(N,) each mark's mean logit over the flips."""
         logits = np.empty(len(marks))
-        batch_size = max(1, VOXELS_PER_BATCH // classifier.crop_size**3)
+        batch_size = max(1, VOXELS_PER_BATCH // classifier.crop_size**3 // len(flips))
         for start in range(0, len(marks), batch_size):
             batch = slice(start, start + batch_size)
             crops = torch.stack([self._cut(volume, mark, classifier.crop_size) for mark in marks[batch]])
-            views = (crops.flip([axis + 1 for axis in range(3) if flip[axis]]) for flip in FLIPS[: self.flips])
-            logits[batch] = torch.cat([self._run(classifier, view) for view in views], 1).mean(1).numpy()
-        if marks.shape[1] == 5:
-            logits += self.detector_weight * (logit(marks[:, 4].clip(1e-6, 1 - 1e-6)) - logits)
-        return best_first(np.column_stack([marks[:, :4], expit(logits)]))
+            views = torch.cat([crops.flip([axis + 1 for axis in range(3) if flip[axis]]) for flip in flips])
+            logits[batch] = self._run(classifier, views).reshape(len(flips), -1).mean(0).numpy()
+        return logits
 
     def _cut(self, volume: Volume, mark: np.ndarray, size: int) -> torch.Tensor:
         coarse = self.coarse_masses and mark[3] > MASS_DIAMETER_MM

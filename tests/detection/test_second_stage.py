@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit, logit
+
+from custom_nets.ct.frames import Volume
+from custom_nets.ct.intensity import Intensity
+from custom_nets.detection.second_stage import SecondStage
+
+
+class Corner(torch.nn.Module):
+    """Its logit is ten times a crop's first voxel, so over all flips it sees the mean of the eight corners."""
+
+    crop_size = 3
+
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.tensor(10.0))
+
+    def forward(self, crops):
+        return self.gain * crops[:, :, 0, 0, 0]
+
+
+def test_plausible_marks_get_the_mean_over_flips_blended_with_the_detectors_score():
+    hu = np.random.default_rng(0).integers(0, 100, (20, 20, 20)).astype(np.int16)
+    hu[14, 14, 14] = -1000
+    marks = np.array([[15, 15, 15, 5, 0.9], [5, 5, 5, 5, 0.8], [9, 8, 7, 5, 0.1]])
+    stage = SecondStage(Intensity(-1000, 1000), flips=8, detector_weight=0.25, fast=False)
+    rescored = stage(Corner(), Volume(hu, None, np.zeros(3)), marks)
+    logits = np.array([hu[4:7:2, 4:7:2, 4:7:2].mean(), hu[8:11:2, 7:10:2, 6:9:2].mean(), -1000]) / 100
+    assert rescored[:, :4] == pytest.approx(marks[[1, 2, 0], :4])
+    assert rescored[:, 4] == pytest.approx(expit(0.75 * logits + 0.25 * logit([0.8, 0.1, 0.9])), rel=1e-3)
+    assert stage(Corner(), Volume(hu, None, np.zeros(3)), marks[:0]).shape == (0, 5)

@@ -37,8 +37,10 @@ class Augmentation:
     def pose(self, rng: np.random.Generator) -> np.ndarray:
         """A `Crop.matrix`."""
         angles = rng.uniform(-1, 1, 3) * [self.tilt_degrees, self.tilt_degrees, 180 * self.rotate]
-        zoom = np.exp(rng.uniform(*np.log(self.zoom)))
-        return Rotation.from_euler("xyz", angles, degrees=True).as_matrix().T * rng.choice([-1, 1], 3) / zoom
+        zoom = self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** rng.random()
+        return Rotation.from_euler("xyz", angles, degrees=True).as_matrix().T * np.copysign(
+            1 / zoom, rng.random(3) - 0.5
+        )
 
     def appearance(self, hu: Tensor, rng: np.random.Generator) -> Tensor:
         """A (S, S, S) crop in Hounsfield units, as another scanner or protocol might show it. Nothing moves."""
@@ -52,7 +54,7 @@ class Augmentation:
         if amount := rng.uniform(self.sharpness[0], self.sharpness[1]):
             hu = torch.lerp(hu, _blurred(hu), -amount)
         gain = 1 + rng.uniform(-self.gain, self.gain)
-        return hu * gain + (gain - 1) * 1000 + 300 * rng.uniform(-self.gain, self.gain)
+        return (hu * gain).add_((gain - 1) * 1000 + 300 * rng.uniform(-self.gain, self.gain))
 
 
 def _blurred(hu: Tensor) -> Tensor:

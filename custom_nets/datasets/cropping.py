@@ -1,5 +1,6 @@
 """Cutting a turned, zoomed cube out of a volume, for training and for the second stage alike."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,9 +23,25 @@ def halved(hu: Tensor) -> Tensor:
 
 @cache
 def _offsets(size: int) -> Tensor:
-    """(S, S, S, 4): each voxel's offset from the crop's centre, then a one."""
+    """(3, S * S * S): each voxel's offset from the crop's centre."""
     along = torch.arange(size) - (size - 1) / 2
-    return functional.pad(torch.cartesian_prod(along, along, along), (0, 1), value=1).reshape(size, size, size, 4)
+    return torch.cartesian_prod(along, along, along).T.contiguous()
+
+
+def _trilinear(block: Tensor, points: Tensor) -> Tensor:
+    """A contiguous (X, Y, Z) block's values at (3, N) indices, which are overwritten.
+
+    Only the 2D `grid_sample` is vectorised. So the planes are laid end to end as one picture, whose second channel
+    starts one plane later.
+    """
+    planes, rows, columns = block.shape
+    x, y, z = (along.clamp_(0, side - 1) for along, side in zip(points, block.shape, strict=True))
+    pairs = max(planes - 1, 1)
+    picture = block.as_strided((1, 2, pairs * rows, columns), (0, (planes - pairs) * rows * columns, columns, 1))
+    plane = x.floor().clamp_(max=pairs - 1)
+    grid = torch.stack([z.add_(0.5).mul_(2 / columns), y.add_(plane, alpha=rows).add_(0.5).mul_(2 / (pairs * rows))])
+    values = functional.grid_sample(picture, grid.sub_(1).T[None, None], padding_mode="border", align_corners=False)
+    return torch.lerp(values[0, 0, 0], values[0, 1, 0], x.sub_(plane))
 
 
 @dataclass(frozen=True)
@@ -49,21 +66,22 @@ class Crop:
         box = tuple(map(slice, start, stop))
         block = intensity.blanked(volume.hu[box], None if volume.lungs is None else volume.lungs[box])
         block = halved(block) if self.coarse else block
-        span = np.array(block.shape) * (2 if self.coarse else 1)
-        to_grid = np.column_stack([self.matrix, self.centre - start + 0.5 - span / 2]) * 2 / span[:, None]
-        grid = _offsets(self.size) @ torch.tensor(
-            to_grid[::-1].T.copy(), dtype=torch.float32
-        )  # grid_sample wants z, y, x
-        return functional.grid_sample(block[None, None], grid[None], padding_mode="reflection", align_corners=False)[
-            0, 0
-        ]
+        scale = 2 if self.coarse else 1
+        points = torch.from_numpy(self.matrix / scale).float() @ _offsets(self.size)
+        for along, centre, side, farthest in zip(
+            points, (self.centre - start + 0.5) / scale, block.shape, reach / scale, strict=True
+        ):
+            along.add_(centre)
+            for _ in range(math.ceil(max(farthest - centre, centre + farthest - side, 0) / side)):
+                along.abs_().sub_(side).abs_().neg_().add_(side)
+        return _trilinear(block.contiguous(), points.sub_(0.5)).reshape((self.size,) * 3)
 
     def spheres(self, spheres: np.ndarray) -> np.ndarray:
         """(N, 4) spheres from the volume's index frame to the crop's."""
         centres = (spheres[:, :3] - self.centre) @ np.linalg.inv(self.matrix).T + (self.size - 1) / 2
         return np.column_stack([centres, spheres[:, 3] / np.linalg.norm(self.matrix[0])])
 
-    def real_cells(self, volume: Volume, stride: int) -> np.ndarray:
-        """(S/stride,) * 3: the cells whose centres show the volume itself and not its mirror image."""
-        index = stride * _offsets(self.size // stride).numpy()[..., :3] @ self.matrix.T + self.centre
-        return ((index > -0.5) & (index < np.array(volume.hu.shape) - 0.5)).all(-1)
+    def cell_centres(self, stride: int) -> np.ndarray:
+        """(S/stride, S/stride, S/stride, 3): where in the volume the centre of each cell lies."""
+        cells = self.size // stride
+        return (stride * self.matrix @ _offsets(cells).numpy()).T.reshape(cells, cells, cells, 3) + self.centre

@@ -1,7 +1,8 @@
 """A data list's item, ready to be cropped."""
 
+import copy
 import logging
-import math
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from custom_nets.datasets.datalist import Item
 logger = logging.getLogger(__name__)
 
 CLEARANCE_MM = 3
+MIRROR_REACH_MM = 3
+WHOLE_SCAN_VOXELS = 10**6
 
 
 class LabelledScan:
@@ -22,11 +25,12 @@ class LabelledScan:
 
     Attributes:
         nodules, excluded, candidates: (N, 4) spheres in the volume's index frame.
-        voxels: how many the volume holds.
+        shape: of the volume.
+        is_whole: it is a scan, and no small cut-out.
     """
 
     def __init__(self, item: Item) -> None:
-        self._item = item
+        self.item = item
         self._in_memory: Volume | None = None
         if Path(item["image"]).suffix == ".npy":
             self.seriesuid: str = item["seriesuid"]
@@ -34,7 +38,10 @@ class LabelledScan:
             scan = read_scan(item["image"])
             self.seriesuid, self._in_memory = scan.seriesuid, to_volume(scan)
         volume = self.volume()
-        self.voxels = math.prod(volume.hu.shape)
+        self.shape = np.array(volume.hu.shape)
+        self.is_whole = volume.hu.size > WHOLE_SCAN_VOXELS
+        if not self.is_whole:
+            self._in_memory = copy.deepcopy(volume)
         self.nodules = world_to_index(boxes_to_spheres(item["box"]), volume.origin)
         covered = volume.covers(self.nodules[:, :3])
         if not covered.all():
@@ -48,12 +55,20 @@ class LabelledScan:
         self.candidates = self.candidates[volume.covers(self.candidates[:, :3])]
 
     def volume(self) -> Volume:
-        """Cached files are mapped anew each time: a thousand open maps would pass the limit on open files."""
-        if self._in_memory is not None:
-            return self._in_memory
-        hu, lungs = (self._item[key] and np.asarray(np.load(self._item[key], "r")) for key in ("image", "lungs"))
-        return Volume(hu, lungs, np.array(self._item["origin"]))
+        return _mapped(self) if self._in_memory is None else self._in_memory
 
-    def is_negative(self, points: np.ndarray) -> np.ndarray:
-        """Which of the (N, 3+) indices are clear of every nodule and excluded finding."""
-        return contains(np.concatenate([self.nodules, self.excluded]), points, CLEARANCE_MM).sum(1) == 0
+    def is_inner(self, points: np.ndarray) -> np.ndarray:
+        """Which of the (..., 3+) indices are clear of the edge, where a vessel and its mirror image make a blob."""
+        return (np.abs(points[..., :3] - (self.shape - 1) / 2) < self.shape / 2 - MIRROR_REACH_MM).all(-1)
+
+    def is_negative(self, points: np.ndarray, clearance: float = CLEARANCE_MM) -> np.ndarray:
+        """Which of the (N, 3+) indices are clear of the edge, and of every nodule and excluded finding."""
+        return self.is_inner(points) & ~contains(np.concatenate([self.nodules, self.excluded]), points, clearance).any(
+            1
+        )
+
+
+@lru_cache(maxsize=32)  # a thousand open maps would pass the limit on open files
+def _mapped(scan: LabelledScan) -> Volume:
+    hu, lungs = (scan.item[key] and np.asarray(np.load(scan.item[key], "r")) for key in ("image", "lungs"))
+    return Volume(hu, lungs, np.array(scan.item["origin"]))

@@ -15,12 +15,15 @@ from custom_nets.datasets.augmentation import Augmentation
 from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.labelled_scan import LabelledScan
+from custom_nets.datasets.mosaic import UNCOUNTED, Mosaic
 from custom_nets.datasets.places import LARGE_NODULE_MM, Place, PlaceSampler, Shares, random_decoy, random_tissue
 
-CELL = 4
 EDGE_CLEARANCE = (6, 9)
 WIDE_SHARE = 0.25
 """The share of mosaics that are of eight wider crops, which show large nodules whole and more true context."""
+
+Sample = tuple[Tensor, Any, Tensor]
+"""An input, its truth, and a row for each of the network's scores, as `Mosaic.sources` describes."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,10 @@ class CropDataset(Dataset):
     def __len__(self) -> int:
         return math.ceil(len(self.scans) * self.sampling.crops_per_scan / self.sampling.mosaic**3)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Any]:
+    def __getitem__(self, index: int) -> Sample:
         return self._sample(np.random.default_rng([self.seed, self.epoch, index]))
 
-    def _sample(self, rng: np.random.Generator) -> tuple[Tensor, Any]:
+    def _sample(self, rng: np.random.Generator) -> Sample:
         raise NotImplementedError
 
     def _is_coarse(self, place: Place, rng: np.random.Generator) -> bool:
@@ -99,71 +102,43 @@ class CropDataset(Dataset):
             max_shift = size / 2 - np.clip(radius + 2, *EDGE_CLEARANCE)
         return Crop(place.centre + matrix @ rng.uniform(-max_shift, max_shift, 3), matrix, size, coarse)
 
-    def _pixels(self, hu: Tensor, rng: np.random.Generator) -> Tensor:
-        return self.intensity.scaled(self.augmentation.appearance(hu, rng))
+    def _pixels(self, crop: Crop, scan: LabelledScan, rng: np.random.Generator) -> Tensor:
+        return self.intensity.scaled(self.augmentation.appearance(crop.cut(scan.volume(), self.intensity), rng))
 
 
 class DetectionSamples(CropDataset):
-    """Each sample is a (1, S, S, S) mosaic of crops and its `Target`."""
+    """Each sample is a (1, S, S, S) mosaic of crops, its `Target`, and its cells' sources."""
 
-    def _sample(self, rng: np.random.Generator) -> tuple[Tensor, Target]:
-        mosaic, side = self.sampling.mosaic, self.sampling.mosaic * self.sampling.crop_size
-        size = side // 2 if mosaic > 2 and rng.random() < WIDE_SHARE else self.sampling.crop_size
-        image, counted = torch.empty((side,) * 3), np.zeros((side // CELL,) * 3, bool)
-        nodules, ignored = [], []
+    def _sample(self, rng: np.random.Generator) -> Sample:
+        count, side = self.sampling.mosaic, self.sampling.mosaic * self.sampling.crop_size
+        size = side // 2 if count > 2 and rng.random() < WIDE_SHARE else self.sampling.crop_size
+        mosaic = Mosaic.empty(side)
         for corner in product(range(0, side, size), repeat=3):
             place = self.places.draw(rng)
-            crop, volume = self._crop_at(place, size, rng), place.scan.volume()
-            image[tuple(slice(at, at + size) for at in corner)] = self._pixels(crop.cut(volume, self.intensity), rng)
-            # A crop's outermost cells see cut vessels, which look like nodules.
-            inner = tuple(slice(at // CELL + 1, (at + size) // CELL - 1) for at in corner)
-            counted[inner] = crop.real_cells(volume, CELL)[1:-1, 1:-1, 1:-1]
-            own, excluded = crop.spheres(place.scan.nodules), crop.spheres(place.scan.excluded)
-            findable = (_depth(own, size) >= CELL + 1) & (own[:, 3] > (6 if crop.coarse else 0))
-            nodules.append(own[findable] + np.append(corner, 0))
-            ignored.append(_reaching(np.concatenate([own[~findable], excluded]), size) + np.append(corner, 0))
-        sample = image, np.concatenate(nodules), np.concatenate(ignored), counted
-        image, *spheres, counted = _rolled(*sample, rng) if mosaic > 1 else sample
-        found, others = (torch.from_numpy(rows).float() for rows in spheres)
-        return image[None], Target(found, others, torch.from_numpy(counted))
-
-
-def _depth(spheres: np.ndarray, size: int) -> np.ndarray:
-    """How far each centre lies inside a cube."""
-    return size / 2 - np.abs(spheres[:, :3] - (size - 1) / 2).max(1)
-
-
-def _reaching(spheres: np.ndarray, size: int) -> np.ndarray:
-    return spheres[_depth(spheres, size) > -spheres[:, 3] / 2]
-
-
-def _rolled(
-    image: Tensor, nodules: np.ndarray, ignored: np.ndarray, counted: np.ndarray, rng: np.random.Generator
-) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
-    """A mosaic shifted round by whole cells. Else the network learns that no nodule lies where the seams always are."""
-    side, cells = len(image), rng.integers(len(counted), size=3)
-    wraps = np.array([[*wrap, 0] for wrap in product((0, -side), repeat=3)]) + np.append(CELL * cells, 0)
-    nodules, ignored = ((rows[:, None] + wraps).reshape(-1, 4) for rows in (nodules, ignored))
-    whole = _depth(nodules, side) >= CELL
-    return (
-        image.roll((CELL * cells).tolist(), (0, 1, 2)),
-        nodules[whole],
-        _reaching(np.concatenate([nodules[~whole], ignored]), side),
-        np.pad(np.roll(counted, cells, (0, 1, 2))[1:-1, 1:-1, 1:-1], 1),
-    )
+            crop, scan = self._crop_at(place, size, rng), self.scans[place.number]
+            mosaic.insert(corner, self._pixels(crop, scan, rng), crop, scan, place.number)
+        if count > 1:
+            mosaic = mosaic.rolled(rng)
+        nodules, ignored, sources = (
+            torch.from_numpy(rows).float() for rows in (mosaic.nodules, mosaic.ignored, mosaic.sources)
+        )
+        return mosaic.image[None], Target(nodules, ignored, sources[..., -1] != UNCOUNTED), sources
 
 
 class CandidateSamples(CropDataset):
-    """Each sample is a (1, S, S, S) crop, and a (1,) label that is one if a nodule lies at its centre."""
+    """Each sample is a (1, S, S, S) crop, a (1,) label that is one if a nodule lies at its centre, and its source."""
 
     _negative = staticmethod(random_decoy)
 
-    def _sample(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _sample(self, rng: np.random.Generator) -> Sample:
         place = self.places.draw(rng)
-        hu = self._crop_at(place, self.sampling.crop_size, rng, max_shift=1.5).cut(place.scan.volume(), self.intensity)
-        return self._pixels(hu, rng)[None], torch.tensor([float(place.is_nodule)])
+        # As far off centre as a detector's mark may be.
+        crop = self._crop_at(place, self.sampling.crop_size, rng, max_shift=np.clip(place.diameter / 6, 1.5, 3))
+        source = torch.tensor([place.number, *place.centre, place.diameter, place.is_nodule], dtype=torch.float32)
+        return self._pixels(crop, self.scans[place.number], rng)[None], source[-1:], source
 
 
-def collate(samples: list[tuple[Tensor, Any]]) -> tuple[Tensor, Any]:
-    images, targets = zip(*samples, strict=True)
-    return torch.stack(images), torch.stack(targets) if isinstance(targets[0], Tensor) else list(targets)
+def collate(samples: list[Sample]) -> Sample:
+    images, targets, sources = zip(*samples, strict=True)
+    stacked = torch.stack(targets) if isinstance(targets[0], Tensor) else list(targets)
+    return torch.stack(images), stacked, torch.stack(sources)

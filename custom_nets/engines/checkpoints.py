@@ -78,7 +78,8 @@ class Checkpoints:
 
     def _resume(self, trainer: Trainer, checkpoint: dict[str, Any]) -> None:
         earlier, now = checkpoint["record"] | checkpoint["record"]["settings"], self.record | self.record["settings"]
-        changed = [key for key in now if key != "settings" and earlier.get(key) != now[key]]
+        # A run of 0.1.0 knows neither `replay_mistakes` nor its rounds, and takes them up from here.
+        changed = [key for key in now if key != "settings" and earlier.get(key, now[key]) != now[key]]
         if changed or checkpoint["epoch_length"] != trainer.state.epoch_length:
             raise InputError(
                 f"{self.folder} holds a run that differs in {', '.join(changed) or 'the number of processes'}. "
@@ -88,7 +89,8 @@ class Checkpoints:
         trainer.optimizer.load_state_dict(checkpoint["optimizer"])
         own = checkpoint["ranks"][trainer.state.rank]
         trainer.loss_function.load_state_dict(own["loss"])  # type: ignore[attr-defined]
-        trainer.dataset.places.mined.extend(rows.numpy() for rows in own["mined"])
+        for name, rounds in trainer.dataset.places.rounds.items():
+            rounds.extend(rows.numpy() for rows in own.get(name, []))
         torch.set_rng_state(own["random"])
         self.best = checkpoint["best"]
         trainer.state.epoch = checkpoint["epoch"]
@@ -98,7 +100,7 @@ class Checkpoints:
     def _save(self, trainer: Trainer) -> None:
         own = {
             "loss": trainer.loss_function.state_dict(),  # type: ignore[attr-defined]
-            "mined": [torch.from_numpy(rows) for rows in trainer.dataset.places.mined],
+            **{name: list(map(torch.from_numpy, rounds)) for name, rounds in trainer.dataset.places.rounds.items()},
             "random": torch.get_rng_state(),
         }
         ranks, network, epoch = gathered([own]), trainer.bare_network, trainer.state.epoch

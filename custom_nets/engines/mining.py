@@ -7,8 +7,6 @@ from custom_nets.datasets.places import stack_by_scan
 from custom_nets.detection.detector import Detector
 from custom_nets.engines.trainer import Trainer
 
-WHOLE_SCAN_VOXELS = 10**6
-
 
 class HardNegativeMiner:
     """Searches some training scans between epochs, and has the next crops cut at the worst false positives.
@@ -33,10 +31,10 @@ class HardNegativeMiner:
             or state.epoch == state.max_epochs
         ):
             return
-        whole = [number for number, scan in enumerate(dataset.scans) if scan.voxels > WHOLE_SCAN_VOXELS]
+        whole = [number for number, scan in enumerate(dataset.scans) if scan.is_whole]
         found = [np.empty((0, 5))] * len(dataset.scans)
         for number in np.random.default_rng([dataset.seed, state.epoch, state.rank]).permutation(whole)[: self.scans]:
             scan = dataset.scans[number]
             marks = self.detector.search(scan.volume())
             found[number] = marks[scan.is_negative(marks)][: self.per_scan]
-        dataset.places.mined.append(stack_by_scan(found))
+        dataset.places.rounds["mined"].append(stack_by_scan(found))

@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, DistributedSampler
 from tqdm import tqdm
 
-from custom_nets.datasets.samples import CropDataset, collate
+from custom_nets.datasets.samples import CropDataset, Sample, collate
 from custom_nets.engines.optimization import Optimization
 from custom_nets.errors import InputError
 from custom_nets.networks.fast import mixed_precision
@@ -28,8 +28,8 @@ class MixedPrecisionInferer(Inferer):
             return network(inputs).float()
 
 
-def _to_device(batch: tuple[Tensor, Any], device: torch.device, non_blocking: bool) -> tuple[Tensor, Any]:
-    images, targets = batch
+def _to_device(batch: Sample, device: torch.device, non_blocking: bool) -> tuple[Tensor, Any]:
+    images, targets, _ = batch
     return images.to(device, non_blocking=non_blocking), targets.to(device) if isinstance(targets, Tensor) else targets
 
 

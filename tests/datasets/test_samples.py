@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from custom_nets.ct.frames import Volume
 from custom_nets.ct.intensity import Intensity
@@ -31,6 +32,15 @@ def test_a_sphere_follows_its_voxels_through_flips_rotation_and_zoom(seed, coars
     assert (6 / np.pi * pixels.sum() / 1000) ** (1 / 3) == pytest.approx(expected[3], rel=0.04)
 
 
+@given(st.integers(0, 2**32 - 1), st.tuples(*[st.integers(1, 60)] * 3))
+def test_a_crop_is_the_trilinear_sample_of_the_mirrored_volume(seed, shape):
+    rng = np.random.default_rng(seed)
+    hu = rng.integers(-1000, 300, shape).astype(np.int16)
+    crop = Crop(rng.uniform(-0.5, np.array(shape) - 0.5), POSES.pose(rng), 16)
+    expected = ndimage.map_coordinates(hu, np.moveaxis(crop.cell_centres(1), 3, 0), float, order=1, mode="reflect")
+    assert crop.cut(Volume(hu, None, np.zeros(3)), INTENSITY).numpy() == pytest.approx(expected, abs=1)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_changes_of_appearance_move_nothing(seed):
     distance = np.linalg.norm(np.moveaxis(np.indices((32,) * 3), 0, -1) - [12, 17, 19], axis=-1)
@@ -47,12 +57,22 @@ def test_the_paper_presets_fill_what_lies_outside_the_lungs_with_170_of_255():
 
 def test_each_target_of_a_mosaic_lies_on_a_nodule(dataset):
     samples = DetectionSamples(read_items(dataset), Sampling(32, 10, Shares(1), mosaic=2), INTENSITY, POSES)
-    image, target = samples[0]
+    image, target, _ = samples[0]
     assert len(target.nodules) >= 4
     assert (image[0][tuple(target.nodules[:, :3].round().long().T)] > 0.3).all()
     assert torch.equal(samples[0][0], image)
     samples.epoch += 1
     assert not torch.equal(samples[0][0], image)
+
+
+def test_each_counted_cell_of_a_mosaic_knows_its_place_in_its_scan(dataset):
+    samples = DetectionSamples(read_items(dataset), Sampling(32, 10, Shares(1, 0, 1), 2), INTENSITY, Augmentation())
+    image, target, sources = samples[0]
+    others = sources[..., -1] == 0
+    shown = image[0].reshape(16, 4, 16, 4, 16, 4)[:, 1:3, :, 1:3, :, 1:3].mean((1, 3, 5))[others]
+    there = [samples.scans[int(row[0])].volume().hu[tuple(row[1:4].round().int().tolist())] for row in sources[others]]
+    assert np.corrcoef(shown, np.clip(there, -1024, 300))[0, 1] > 0.97
+    assert torch.equal(target.counted, sources[..., -1] >= 0)
 
 
 def test_the_classifier_is_taught_no_candidate_on_a_nodule_or_an_excluded_finding(dataset):
@@ -62,7 +82,7 @@ def test_the_classifier_is_taught_no_candidate_on_a_nodule_or_an_excluded_findin
     places = PlaceSampler([scan], Shares(0, hard_negatives=1))
     assert {tuple((places.draw(rng).centre + scan.volume().origin).round()) for _ in range(20)} == {(30, -22, 5)}
     samples = CandidateSamples([item], Sampling(16, 20, Shares(1, 1)), INTENSITY, POSES)
-    labelled = [samples[index] for index in range(len(samples))]
+    labelled = [samples[index][:2] for index in range(len(samples))]
     assert {label.item() for _, label in labelled} == {0, 1}
     assert all(crop[0, 7:9, 7:9, 7:9].mean() > 0 for crop, label in labelled if label)
 

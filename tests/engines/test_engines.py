@@ -8,16 +8,10 @@ from custom_nets import InputError
 from custom_nets.datasets.datalist import read_items
 from custom_nets.engines.optimization import Optimization
 from custom_nets.engines.run_record import read_trained_on
-from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.shipped import shipped_bundle
-from tests.support.running import CONFIGS, SHRUNK
+from tests.support.running import CONFIGS, SHRUNK, trainer_of
 
 ABLATIONS = sorted((CONFIGS / "ablations").glob("*.json"))
-
-
-def trainer_of(name, dataset, out, overlays=(), **settings):
-    settings = {"dataset_dir": str(dataset), "output_dir": str(out), "epochs": 1, "val_fold": -1} | settings
-    return load_config(shipped_bundle(name), "train.json", overlays, **settings).get_parsed_content("train#trainer")
 
 
 def test_the_papers_schedules():

@@ -11,6 +11,7 @@ import pandas as pd
 
 from custom_nets.cli.main import main
 from custom_nets.datasets.tables import XYZ
+from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.shipped import shipped_bundle, shipped_root
 
 CONFIGS = shipped_root() / "configs"
@@ -82,3 +83,8 @@ def read_marks(path):
 def distances_to(marks, spheres):
     """For each sphere, how far off the nearest mark is."""
     return np.linalg.norm(marks[XYZ].to_numpy()[:, None] - np.atleast_2d(spheres)[:, :3], axis=2).min(0)
+
+
+def trainer_of(name, dataset, out, overlays=(), **settings):
+    settings = {"dataset_dir": str(dataset), "output_dir": str(out), "epochs": 1, "val_fold": -1} | settings
+    return load_config(shipped_bundle(name), "train.json", overlays, **settings).get_parsed_content("train#trainer")

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+from ignite.engine import Events
+
+from tests.support.running import SHRUNK, trainer_of
+
+
+def stuck_at(logit, name, dataset, out):
+    """A trainer whose network gives one answer everywhere, after an epoch."""
+    trainer = trainer_of(name, dataset, out, **SHRUNK[name] | {"learning_rate": 0, "sampling#crops_per_scan": 32})
+    last = trainer.network.head[-1]
+    last.weight.data.zero_()
+    last.bias.data[0] = logit
+    trainer.run()
+    return trainer.dataset.places
+
+
+@pytest.mark.parametrize("name", ["msa", "fpr"])
+def test_a_blind_network_is_shown_its_missed_nodules_again(name, dataset, tmp_path):
+    places = stuck_at(-9, name, dataset, tmp_path)
+    (missed,), (false,) = places.rounds["missed"], places.rounds["false"]
+    assert len(missed) > 10
+    assert not len(false)
+    for number, *sphere in missed:
+        assert np.abs(places.scans[int(number)].nodules - sphere).max(1).min() < 1e-3
+
+    places.rounds["missed"][0], rng = missed[:1], np.random.default_rng(0)
+    nodules = [place for place in (places.draw(rng) for _ in range(600)) if place.is_nodule]
+    assert 0.4 < np.mean([np.allclose(place.centre, missed[0, 1:4]) for place in nodules]) < 0.65
+
+
+@pytest.mark.parametrize("name", ["msa", "fpr"])
+def test_no_finding_is_replayed_as_a_false_mark(name, dataset, tmp_path):
+    places = stuck_at(9, name, dataset, tmp_path)
+    (missed,), (false,) = places.rounds["missed"], places.rounds["false"]
+    assert not len(missed)
+    assert len(false) > 10
+    for number, *centre, _ in false:
+        scan = places.scans[int(number)]
+        findings = np.concatenate([scan.nodules, scan.excluded])
+        assert (np.linalg.norm(findings[:, :3] - centre, axis=1) > findings[:, 3] / 2 + 3).all()
+
+
+def test_a_checkpoint_of_0_1_0_resumes(dataset, tmp_path):
+    trainer = trainer_of("fpr", dataset, tmp_path, epochs=2, **SHRUNK["fpr"])
+    trainer.add_event_handler(Events.EPOCH_COMPLETED, trainer.terminate)
+    trainer.run()
+    checkpoint = torch.load(tmp_path / "checkpoint.pt")
+    del checkpoint["record"]["settings"]["replay_mistakes"]
+    checkpoint["ranks"] = [{key: own[key] for key in ("loss", "mined", "random")} for own in checkpoint["ranks"]]
+    torch.save(checkpoint, tmp_path / "checkpoint.pt")
+
+    trainer, epochs = trainer_of("fpr", dataset, tmp_path, epochs=2, **SHRUNK["fpr"]), []
+    trainer.add_event_handler(Events.EPOCH_STARTED, lambda: epochs.append(trainer.state.epoch))
+    trainer.run()
+    assert epochs == [2]

@@ -1,11 +1,13 @@
-"""The figures of docs/performance.md: benchmark.py detect|training|wide|paper, on an otherwise idle machine."""
+"""The figures of docs/performance.md: python -m scripts.benchmark detect|training|wide|paper, on an idle machine."""
 
 import math
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,15 +18,17 @@ import pandas as pd
 import pydicom
 import SimpleITK as sitk
 import torch
-from peer import peer_seconds_per_litre
 
 from custom_nets import NoduleDetector
-from custom_nets.ct.frames import Volume
 from custom_nets.ct.scans import read_scan
 from custom_nets.datasets.samples import collate
+from custom_nets.detection.runner import Runner
 from custom_nets.engines.distributed import local_device
 from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.shipped import DETECTORS, shipped_bundle, shipped_root
+from scripts.peer import peer_seconds_per_litre
+from scripts.plain import plainly
+from tests.support.label import infer, label_server
 
 FURTHER_SCANS = 3
 
@@ -91,18 +95,20 @@ def training(*dataset_dirs: str, steps: int = 8) -> None:
 
 
 def paper() -> None:
-    """Seconds for one tile of each paper preset, on the fast path and plain."""
-    volume = Volume(np.zeros((88, 88, 88), np.int16), None, np.zeros(3))
-    for name in ("msa", "cann"):
-        for fast in (False, True):
-            overlay = [shipped_root() / "configs" / f"{name}_paper.json"]
-            config = load_config(shipped_bundle(name), "inference.json", overlay, weights=None, fast=fast)
-            search = config.get_parsed_content("detector").search
-            print(f"{name}, fast={fast}: {min(seconds(search, volume) for _ in range(2)):.2f} s a tile")
+    """Seconds for one tile or batch of each paper preset, as shipped and as `plain.py` has it."""
+    for name, shape in (("msa", (1, 96, 96, 96)), ("cann", (1, 96, 96, 96)), ("fpr", (9, 48, 48, 48))):
+        overlay = [shipped_root() / "configs" / f"{name}_paper.json"]
+        config = load_config(shipped_bundle(name), "inference.json", overlay, weights=None)
+        network, intensity = config.get_parsed_content("network"), config.get_parsed_content("intensity")
+        fast, slow = Runner(intensity), Runner(intensity, fast=False)
+        ours = min(seconds(fast, network, 500 * torch.randn(shape)) for _ in range(3))
+        with plainly(network):
+            plain = min(seconds(slow, network, 500 * torch.randn(shape)) for _ in range(3))
+        print(f"{name}: plain {plain:.2f} s, ours {ours:.2f} s ({plain / ours:.1f}x)")
 
 
 def wide(series: str, luna16_tables: str) -> None:
-    """Small and large inputs, through the command, the bundle and Python."""
+    """Small and large inputs, through the command, the bundle, Python and MONAI Label."""
     image, bundle = read_scan(series).image, shipped_bundle("two_stage")
     with TemporaryDirectory() as folder:
         work = Path(folder)
@@ -138,6 +144,13 @@ def wide(series: str, luna16_tables: str) -> None:
         for name, scan, lungs in (("a cube", work / "cubes/0.nii.gz", "none"), ("the series", Path(series), "auto")):
             find = NoduleDetector(lungs=lungs).detect
             print(f"Python, {name}: {min(seconds(find, scan) for _ in range(2)):.2f} s")
+        (work / "studies").mkdir()
+        shutil.copyfile(work / "cubes/0.nii.gz", work / "studies/cube.nii.gz")
+        sitk.WriteImage(image, work / "studies/series.nii.gz")
+        with label_server(work, [bundle]) as server:
+            for name in ("cube", "series"):
+                request = partial(infer, server, bundle.name, name, lungs_only=name == "series")
+                print(f"MONAI Label, {name}: first {seconds(request):.2f} s, then {seconds(request):.2f} s")
         for copies in (1, 10):
             print(f"score, LUNA16 times {copies}: {_score(Path(luna16_tables), copies, work):.1f} s")
         print(f"--help: {process('--help')[0]:.2f} s")

@@ -12,6 +12,7 @@ from custom_nets.blocks.conv import Conv3d
 from custom_nets.blocks.cqam import CQAM, z_pool
 from custom_nets.blocks.gate import AttentionGate
 from custom_nets.blocks.residual import MSABlock
+from scripts.plain import plain_cqam
 
 
 @pytest.fixture(autouse=True)
@@ -23,20 +24,6 @@ def sigmoid(value):
     return 1 / (1 + math.exp(-value))
 
 
-def obvious_cqam(module, features):
-    outputs = []
-    for axis, branch in enumerate([module.over_channels, *module.over_space], 1):
-        # Rotated so that the pooled axis comes first and the channels last.
-        rotated = features if axis == 1 else features.movedim(1, -1).movedim(axis - 1, 1)
-        pooled = torch.cat([rotated.amax(1, keepdim=True), rotated.mean(1, keepdim=True)], 1)
-        response = functional.conv3d(pooled, branch.weight, padding="same")
-        scaled = (
-            rotated * functional.batch_norm(response, None, None, branch.norm.weight, branch.norm.bias, True).sigmoid()
-        )
-        outputs.append(scaled if axis == 1 else scaled.movedim(1, axis - 1).movedim(-1, 1))
-    return sum(outputs) / 4
-
-
 def test_z_pool_is_maximum_and_mean():
     maximum, mean = z_pool(torch.tensor([[1.0, -2.0], [5.0, -4.0]]), 0)
     assert (maximum.tolist(), mean.tolist()) == ([[5, -2]], [[3, -3]])
@@ -46,7 +33,7 @@ def test_z_pool_is_maximum_and_mean():
 def test_cqam_equals_four_rotated_branches_with_their_gradients(kernel):
     module, features = CQAM(kernel), torch.randn(2, 8, 4, 5, 6, requires_grad=True)
     results = []
-    for output in (module(features), obvious_cqam(module, features)):
+    for output in (module(features), plain_cqam(module, features)):
         results.append([output, *torch.autograd.grad(output.square().sum(), [features, *module.parameters()])])
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
 

@@ -1,13 +1,7 @@
-"""The bundles in a real MONAI Label server on loopback. `make test-label` builds its environment."""
+"""The bundles in a real MONAI Label server."""
 
 import json
-import os
-import shutil
-import signal
-import subprocess
-import time
 
-import httpx
 import numpy as np
 import pytest
 
@@ -15,13 +9,12 @@ from custom_nets import NoduleDetector
 from custom_nets.ct.image_files import write_image
 from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.workflows.export import export
-from custom_nets.workflows.shipped import BUNDLE_NAMES, DETECTORS, shipped_bundle, shipped_root
+from custom_nets.workflows.shipped import BUNDLE_NAMES, DETECTORS, shipped_bundle
+from tests.support.label import infer, label_server, wait_until
 from tests.support.phantoms import NODULE, crowded_phantom, phantom
-from tests.support.running import free_port
 
 pytestmark = pytest.mark.label
 
-ENVIRONMENT = shipped_root() / ".venv-label"
 EXPORTED = "exported_detection"
 
 
@@ -34,48 +27,11 @@ def home(tmp_path_factory):
     return home
 
 
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-
-
 @pytest.fixture(scope="module")
 def server(home):
-    options = {
-        "cwd": home,
-        "env": os.environ | {"PATH": f"{ENVIRONMENT / 'bin'}{os.pathsep}{os.environ['PATH']}", "HOME": str(home)},
-    }
-    subprocess.run(
-        ["monailabel", "apps", "--download", "--name", "monaibundle", "--output", "apps"], check=True, **options
-    )
-    names, port = [BUNDLE_NAMES[name] for name in DETECTORS], free_port()
-    for name in names:
-        shutil.copytree(shipped_bundle(name), home / "apps/monaibundle/model" / name)
-    export(shipped_bundle("cann"), home / "apps/monaibundle/model" / EXPORTED, shipped_bundle("fpr"))
-    command = f"monailabel start_server --app apps/monaibundle --studies studies --host 127.0.0.1 --port {port}"
-    command += f" --conf models {','.join([*names, EXPORTED])} --conf zoo_source local --conf sam2 false"
-    with (home / "server.log").open("w") as log:
-        process = subprocess.Popen(command.split(), stdout=log, stderr=log, start_new_session=True, **options)
-    try:
-        wait_until(lambda: process.poll() is not None or "Uvicorn running" in (home / "server.log").read_text(), 300)
-        assert process.poll() is None, (home / "server.log").read_text()
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False) as client:
-            yield client
-    finally:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def infer(server, name, image, **options):
-    response = server.post(
-        f"/infer/{name}", params={"image": image, "output": "image"}, data={"params": json.dumps(options)}
-    )
-    markups = response.raise_for_status().json()["markups"]
-    assert all((markup["type"], markup["coordinateSystem"]) == ("ROI", "LPS") for markup in markups)
-    return markups
+    export(shipped_bundle("cann"), home / EXPORTED, shipped_bundle("fpr"))
+    with label_server(home, [*map(shipped_bundle, DETECTORS), home / EXPORTED]) as client:
+        yield client
 
 
 @pytest.mark.parametrize("name", [*(BUNDLE_NAMES[name] for name in DETECTORS), EXPORTED])

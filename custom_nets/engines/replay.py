@@ -7,7 +7,6 @@ from ignite.engine import Events
 from custom_nets.datasets.mosaic import NODULE, OTHER
 from custom_nets.engines.trainer import Trainer
 
-MISSED_BELOW, FALSE_ABOVE = 0.5, 0.3
 CLEARANCE_MM = 6
 """Cells this near to a finding are taught to point at it, so their firing is no mistake."""
 SAME_PLACE_MM = 8
@@ -17,9 +16,14 @@ class MistakeReplay:
     """Notes the nodules missed and the places falsely marked in each epoch's steps, and has later crops cut there.
 
     Most crops soon teach nothing. This costs no search, and finds what fails only when turned, zoomed or blurred.
+
+    Args:
+        missed_below: a nodule with a lower probability is replayed. Zero replays none.
+        false_above: any other place with a higher probability is replayed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, missed_below: float = 0.5, false_above: float = 0.3) -> None:
+        self.missed_below, self.false_above = missed_below, false_above
         self._mistakes: list[np.ndarray] = []
 
     def attach(self, trainer: Trainer) -> None:
@@ -30,7 +34,7 @@ class MistakeReplay:
         sources = trainer.state.batch[2]
         scores = trainer.state.output["pred"].detach()[:, ::5].amax(1).sigmoid().cpu()
         missed, false = (sources[..., -1] == NODULE), (sources[..., -1] == OTHER)
-        wrong = torch.where(missed, scores < MISSED_BELOW, false & (scores > FALSE_ABOVE))
+        wrong = torch.where(missed, scores < self.missed_below, false & (scores > self.false_above))
         self._mistakes.append(sources[wrong].double().numpy())
 
     def _hand_over(self, trainer: Trainer) -> None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from custom_nets.blocks.conv import breaks_bfloat16
 from custom_nets.blocks.windows import join_windows, split_windows
 
 
@@ -50,7 +51,12 @@ class AttentionBranch(nn.Module):
         band = (along - along[:, None] == taps[:, None, None]).to(self.weight.dtype)  # (tap, out, in)
         weight = torch.einsum("pabt,toi->oabpi", self.weight[0], band).flatten(3).permute(0, 3, 1, 2)
         pooled = torch.cat([maximum, mean], -1).permute(0, 3, 1, 2)
-        response = functional.conv2d(pooled, weight, padding=kernel // 2).permute(0, 2, 3, 1)
+        if breaks_bfloat16(pooled, weight):
+            with torch.autocast("cpu", enabled=False):
+                response = functional.conv2d(pooled.float(), weight.float(), padding=kernel // 2).bfloat16()
+        else:
+            response = functional.conv2d(pooled, weight, padding=kernel // 2)
+        response = response.permute(0, 2, 3, 1)
         return self.norm(response.reshape(1, 1, -1)).sigmoid().reshape(response.shape)
 
 

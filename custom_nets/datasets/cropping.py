@@ -58,8 +58,12 @@ class Crop:
     size: int
     coarse: bool = False
 
-    def cut(self, volume: Volume, intensity: Intensity) -> Tensor:
-        """(S, S, S) Hounsfield units. Past its edge the volume is mirrored, so that no padding betrays a cube."""
+    def cut(self, volume: Volume, intensity: Intensity, mirrored: bool = True) -> Tensor:
+        """(S, S, S) Hounsfield units.
+
+        Training has the volume `mirrored` past its edge, so that no padding betrays a cube. Else the edge is drawn
+        out, since a vessel and its mirror image make a blob.
+        """
         reach = np.abs(self.matrix).sum(1) * self.size / 2 + 1
         start = np.clip(np.floor(self.centre - reach), 0, np.array(volume.hu.shape) - 1).astype(int)
         stop = np.maximum(np.ceil(self.centre + reach).astype(int), start + 1)
@@ -72,7 +76,7 @@ class Crop:
             points, (self.centre - start + 0.5) / scale, block.shape, reach / scale, strict=True
         ):
             along.add_(centre)
-            for _ in range(math.ceil(max(farthest - centre, centre + farthest - side, 0) / side)):
+            for _ in range(mirrored * math.ceil(max(farthest - centre, centre + farthest - side, 0) / side)):
                 along.abs_().sub_(side).abs_().neg_().add_(side)
         return _trilinear(block.contiguous(), points.sub_(0.5)).reshape((self.size,) * 3)
 

@@ -25,6 +25,7 @@ class LabelledScan:
 
     Attributes:
         nodules, excluded, candidates: (N, 4) spheres in the volume's index frame.
+        soft_label: (N,) the probability to teach for each nodule.
         shape: of the volume.
         is_whole: it is a scan, and no small cut-out.
     """
@@ -46,6 +47,7 @@ class LabelledScan:
         covered = volume.covers(self.nodules[:, :3])
         if not covered.all():
             logger.warning("%s: left out %d boxes that lie outside its lungs.", self.seriesuid, (~covered).sum())
+        self.soft_label = np.array(item.get("soft_label", np.ones(len(covered))))[covered]
         self.nodules = self.nodules[covered]
         self.excluded, self.candidates = (
             world_to_index(np.array(item.get(key, []), float).reshape(-1, 4), volume.origin)

@@ -11,7 +11,6 @@ from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.labelled_scan import LabelledScan
 
 CELL = 4
-NODULE, OTHER, UNCOUNTED = 1, 0, -1
 
 
 @dataclass
@@ -20,10 +19,10 @@ class Mosaic:
 
     Attributes:
         image: (S, S, S).
-        nodules: (N, 4) spheres to find, in the image's index frame.
+        nodules: (N, 5) spheres to find, in the image's index frame, and their soft label.
         ignored: (M, 4) spheres that are neither right nor wrong.
         sources: (S/4, S/4, S/4, 6) what each cell shows: the scan's number, a sphere in that scan's index frame, and
-            NODULE at a nodule's centre, else OTHER or UNCOUNTED.
+            1 if the cell may count as a negative, else 0.
     """
 
     image: Tensor
@@ -33,8 +32,8 @@ class Mosaic:
 
     @classmethod
     def empty(cls, side: int) -> "Mosaic":
-        sources = np.full((*(side // CELL,) * 3, 6), float(UNCOUNTED))
-        return cls(torch.empty((side,) * 3), np.empty((0, 4)), np.empty((0, 4)), sources)
+        sources = np.zeros((*(side // CELL,) * 3, 6), np.float32)
+        return cls(torch.empty((side,) * 3), np.empty((0, 5)), np.empty((0, 4)), sources)
 
     def insert(self, corner: tuple[int, ...], pixels: Tensor, crop: Crop, scan: LabelledScan, number: int) -> None:
         """Put in the `pixels` of a crop of scan `number`, with their first voxel at `corner`."""
@@ -42,7 +41,7 @@ class Mosaic:
         own, excluded = np.split(crop.spheres(np.concatenate([scan.nodules, scan.excluded])), [len(scan.nodules)])
         findable = (_depth(own, crop.size) >= CELL + 1) & (own[:, 3] > (6 if crop.coarse else 0))
         ignored, shift = _reaching(np.concatenate([own[~findable], excluded]), crop.size), np.append(corner, 0)
-        self.nodules = np.concatenate([self.nodules, own[findable] + shift])
+        self.nodules = np.concatenate([self.nodules, np.column_stack([own + shift, scan.soft_label])[findable]])
         self.ignored = np.concatenate([self.ignored, ignored + shift])
 
         cells = self.sources[tuple(slice(at // CELL, (at + crop.size) // CELL) for at in corner)]
@@ -50,22 +49,21 @@ class Mosaic:
         cells[..., 4] = 2 * MASS_DIAMETER_MM if crop.coarse else -1
         # A crop's outermost cells see cut vessels, which look like nodules.
         inner = cells[1:-1, 1:-1, 1:-1]
-        inner[scan.is_inner(inner[..., 1:4]), 5] = OTHER
-        centres = tuple(((own[findable, :3] + 0.5) // CELL).astype(int).T)
-        cells[(*centres, slice(1, 5))], cells[(*centres, 5)] = scan.nodules[findable], NODULE
+        inner[..., 5] = scan.is_inner(inner[..., 1:4])
 
     def rolled(self, rng: np.random.Generator) -> "Mosaic":
         """Shifted round by whole cells. Else the network learns that no nodule lies where the seams always are."""
         side, cells = len(self.image), rng.integers(len(self.sources), size=3)
         wraps = np.array([[*wrap, 0] for wrap in product((0, -side), repeat=3)]) + np.append(CELL * cells, 0)
-        nodules, ignored = ((rows[:, None] + wraps).reshape(-1, 4) for rows in (self.nodules, self.ignored))
+        nodules = (self.nodules[:, None] + np.pad(wraps, [(0, 0), (0, 1)])).reshape(-1, 5)
+        ignored = (self.ignored[:, None] + wraps).reshape(-1, 4)
         whole = _depth(nodules, side) >= CELL
         inner = np.roll(self.sources, cells, (0, 1, 2))[1:-1, 1:-1, 1:-1]
         return Mosaic(
             self.image.roll((CELL * cells).tolist(), (0, 1, 2)),
             nodules[whole],
-            _reaching(np.concatenate([nodules[~whole], ignored]), side),
-            np.pad(inner, [(1, 1)] * 3 + [(0, 0)], constant_values=UNCOUNTED),
+            _reaching(np.concatenate([nodules[~whole, :4], ignored]), side),
+            np.pad(inner, [(1, 1)] * 3 + [(0, 0)]),
         )
 
 

@@ -21,7 +21,7 @@ class Shares:
     """How often a crop is cut at each kind of place.
 
     Attributes:
-        nodules: at a reference nodule. Half of these are recently missed ones, if there are any.
+        nodules: at a reference nodule.
         hard_negatives: at a false mark: given, mined or replayed. With none, this share goes to `by_volume`.
         by_scan: anywhere in any scan, however small.
         by_volume: anywhere in a scan chosen by its size, so mostly in whole scans.
@@ -35,12 +35,15 @@ class Shares:
 
 @dataclass(frozen=True)
 class Place:
-    """`centre` is an index of the volume of scan `number`. `diameter` is not positive where it is unknown."""
+    """`centre` is an index of the volume of scan `number`. `diameter` is not positive where it is unknown.
+
+    `soft_label` is that of the nodule there, and 0 where there is none.
+    """
 
     number: int
     centre: np.ndarray
     diameter: float
-    is_nodule: bool
+    soft_label: float = 0
 
 
 def stack_by_scan(spheres: Sequence[np.ndarray]) -> np.ndarray:
@@ -82,15 +85,13 @@ class PlaceSampler:
     """Draws places by their `Shares`. `negative` chooses a random one within a scan.
 
     Attributes:
-        rounds: the last rounds of `mined` false positives, and of the `false` marks and `missed` nodules of the
-            training steps themselves. Each round is as `stack_by_scan` gives it.
+        rounds: the last rounds of false marks, `mined` from whole scans and `replayed` from the training steps.
+            Each round is as `stack_by_scan` gives it.
     """
 
     def __init__(self, scans: list[LabelledScan], shares: Shares, negative: Callable = random_tissue) -> None:
         self.scans, self._negative = scans, negative
-        self.rounds: dict[str, deque[np.ndarray]] = {
-            name: deque(maxlen=ROUNDS_KEPT) for name in ("mined", "false", "missed")
-        }
+        self.rounds: dict[str, deque[np.ndarray]] = {name: deque(maxlen=ROUNDS_KEPT) for name in ("mined", "replayed")}
         self._nodules = stack_by_scan([scan.nodules for scan in scans])
         self._nodules = np.concatenate([self._nodules, self._nodules[self._nodules[:, 4] > LARGE_NODULE_MM]])  # rare
         self._given = stack_by_scan([scan.candidates[scan.is_negative(scan.candidates)] for scan in scans])
@@ -101,17 +102,17 @@ class PlaceSampler:
     def draw(self, rng: np.random.Generator) -> Place:
         while True:
             kind = np.searchsorted(self._kinds, rng.uniform(0, self._kinds[-1]), "right")
-            groups: list[Sequence[np.ndarray]] = [[self._nodules], self.rounds["missed"]]
-            if kind:
-                groups = [[self._given], self.rounds["mined"], self.rounds["false"]]
+            groups: list[Sequence[np.ndarray]] = [[self._given], *self.rounds.values()] if kind else [[self._nodules]]
             groups = [filled for group in groups if (filled := [rows for rows in group if len(rows)])]
             if kind < 2 and groups:
                 number, *centre, diameter = _any_of(_any_of(_any_of(groups, rng), rng), rng)
-                return Place(int(number), np.array(centre), diameter, is_nodule=bool(kind == 0))
+                scan = self.scans[int(number)]
+                soft_label = 0 if kind else scan.soft_label[np.abs(scan.nodules[:, :3] - centre).sum(1).argmin()]
+                return Place(int(number), np.array(centre), diameter, soft_label)
             by_size = np.searchsorted(self._sizes, rng.uniform(0, self._sizes[-1]))
             number = int(rng.integers(len(self.scans)) if kind == 2 else by_size)
             if (point := self._negative(self.scans[number], rng)) is not None:
-                return Place(number, point, -1, is_nodule=False)
+                return Place(number, point, -1)
 
 
 def _any_of(choices: Any, rng: np.random.Generator) -> Any:

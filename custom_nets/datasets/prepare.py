@@ -13,7 +13,7 @@ from custom_nets.ct.lungs import check_masks_suffice, to_volume
 from custom_nets.datasets.datalist import DATALIST, FORMAT_VERSION, Item
 from custom_nets.datasets.folds import assign_groups, scans_with_folds
 from custom_nets.datasets.ids import check_overlap
-from custom_nets.datasets.tables import SPHERE, XYZ, by_scan, read_annotations, read_places
+from custom_nets.datasets.tables import SPHERE, XYZ, by_scan, read_places, read_training_annotations
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, safe_name, write_json
 
@@ -39,7 +39,8 @@ def prepare(
     if (out / DATALIST).exists():
         raise InputError(f"{out} already holds a data set. Choose another folder, or delete that one.")
     tables = [annotations] if isinstance(annotations, str | Path) else annotations
-    nodules = pd.concat([read_annotations(path).assign(file=str(path)) for path in tables]).reset_index(names="line")
+    nodules = pd.concat(read_training_annotations(path).assign(file=str(path)) for path in tables)
+    nodules = nodules.reset_index(names="line")
     sources, layout_folds = scans_with_folds(Path(images_dir), set(nodules.seriesuid))
     ids = [source.seriesuid for source in sources]
     if len(sources) == 1 and sources[0].problem:
@@ -70,6 +71,7 @@ def prepare(
         item = {key: places.get(seriesuid, np.empty((0, 4))).tolist() for key, places in other_places.items()}
         item["excluded"] += spheres[~covered].tolist()
         item |= {"box": spheres_to_boxes(spheres[covered]).tolist(), "label": [0] * int(covered.sum())}
+        item["soft_label"] = own.soft_label[covered].tolist()
         patient, fold = membership[seriesuid]
         items.append(
             {"seriesuid": seriesuid, "patient": patient, "fold": fold, **_cache(volume, out, seriesuid), **item}

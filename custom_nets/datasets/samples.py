@@ -15,7 +15,7 @@ from custom_nets.datasets.augmentation import Augmentation
 from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.labelled_scan import LabelledScan
-from custom_nets.datasets.mosaic import UNCOUNTED, Mosaic
+from custom_nets.datasets.mosaic import Mosaic
 from custom_nets.datasets.places import LARGE_NODULE_MM, Place, PlaceSampler, Shares, random_decoy, random_tissue
 
 EDGE_CLEARANCE = (6, 9)
@@ -52,11 +52,13 @@ class Target:
         nodules: (N, 4) spheres to find.
         ignored: (M, 4) spheres that are neither right nor wrong.
         counted: (X/4, Y/4, Z/4) cells that may count at all.
+        soft_label: (N,) the probability to teach for each nodule.
     """
 
     nodules: Tensor
     ignored: Tensor
     counted: Tensor
+    soft_label: Tensor
 
 
 class CropDataset(Dataset):
@@ -90,7 +92,7 @@ class CropDataset(Dataset):
         if place.diameter <= 0:
             return rng.random() < share
         # Few nodules are masses, so large ones stand in for them.
-        stand_in = place.is_nodule and place.diameter > LARGE_NODULE_MM and rng.random() < 0.3
+        stand_in = place.soft_label > 0 and place.diameter > LARGE_NODULE_MM and rng.random() < 0.3
         return share > 0 and (place.diameter > MASS_DIAMETER_MM * rng.uniform(0.95, 1.2) or stand_in)
 
     def _crop_at(self, place: Place, size: int, rng: np.random.Generator, max_shift: float | None = None) -> Crop:
@@ -122,11 +124,11 @@ class DetectionSamples(CropDataset):
         nodules, ignored, sources = (
             torch.from_numpy(rows).float() for rows in (mosaic.nodules, mosaic.ignored, mosaic.sources)
         )
-        return mosaic.image[None], Target(nodules, ignored, sources[..., -1] != UNCOUNTED), sources
+        return mosaic.image[None], Target(nodules[:, :4], ignored, sources[..., -1] > 0, nodules[:, 4]), sources
 
 
 class CandidateSamples(CropDataset):
-    """Each sample is a (1, S, S, S) crop, a (1,) label that is one if a nodule lies at its centre, and its source."""
+    """Each sample is a (1, S, S, S) crop, the (1,) soft label of the nodule at its centre or 0, and its source."""
 
     _negative = staticmethod(random_decoy)
 
@@ -134,8 +136,8 @@ class CandidateSamples(CropDataset):
         place = self.places.draw(rng)
         # As far off centre as a detector's mark may be.
         crop = self._crop_at(place, self.sampling.crop_size, rng, max_shift=np.clip(place.diameter / 6, 1.5, 3))
-        source = torch.tensor([place.number, *place.centre, place.diameter, place.is_nodule], dtype=torch.float32)
-        return self._pixels(crop, self.scans[place.number], rng)[None], source[-1:], source
+        source = torch.tensor([place.number, *place.centre, place.diameter, not place.soft_label], dtype=torch.float32)
+        return self._pixels(crop, self.scans[place.number], rng)[None], torch.tensor([float(place.soft_label)]), source
 
 
 def collate(samples: list[Sample]) -> Sample:

@@ -14,7 +14,7 @@ from custom_nets.files import atomic
 XYZ = ["coordX", "coordY", "coordZ"]
 SPHERE = [*XYZ, "diameter_mm"]
 MARK = [*SPHERE, "probability"]
-NUMBERS = {*MARK, "fold"}
+NUMBERS = {*MARK, "fold", "soft_label"}
 DELIMITERS = ",;\t|"
 FORMULA_START = r"[=+\-@\t\r]"
 
@@ -112,6 +112,18 @@ def read_annotations(path: str | Path, optional: Sequence[str] = ()) -> pd.DataF
     if (table.diameter_mm <= 0).any():
         line = (table.diameter_mm <= 0).idxmax()
         raise InputError(f"{path}, line {line}: a nodule's diameter_mm must be above 0. Is this the excluded table?")
+    return table
+
+
+def read_training_annotations(path: str | Path) -> pd.DataFrame:
+    """Reference nodules with their `soft_label`, the probability to teach for each. Without that column it is 1."""
+    table = read_annotations(path, ["soft_label"])
+    if "soft_label" not in table:
+        return table.assign(soft_label=1.0)
+    if (wrong := ~table.soft_label.between(0, 1, inclusive="right")).any():
+        raise InputError(
+            f"{path}, line {wrong.idxmax()}: soft_label must be above 0 and at most 1. Give a share, not a count."
+        )
     return table
 
 

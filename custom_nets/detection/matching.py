@@ -57,4 +57,5 @@ class NearestMatcher:
         labels = torch.where(near.any(1), IGNORED, NEGATIVE)
         labels[apart.topk(self.positives, 0, largest=False).indices] = POSITIVE
         distance, nodule = apart.min(1)
-        return labels, torch.where((labels != NEGATIVE) & (distance < MAX_REGRESSION_DISTANCE), nodule, NO_NODULE)
+        pointing = (labels == POSITIVE) | (labels == IGNORED) & (distance < MAX_REGRESSION_DISTANCE)
+        return labels, torch.where(pointing, nodule, NO_NODULE)

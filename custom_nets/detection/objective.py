@@ -68,4 +68,6 @@ class DetectionObjective(nn.Module):
             positives, negatives = self.sampler.select_samples_per_img(labels, prediction[:, 0].detach().cpu())
             counted = (positives | negatives).bool()
         offsets = encode(target.nodules[nodule[matched]], anchors[matched])
-        return prediction[counted, 0], labels[counted].float(), prediction[matched, 1:], offsets
+        truth = torch.zeros(len(anchors))
+        truth[labels == POSITIVE] = target.soft_label[nodule[labels == POSITIVE]]
+        return prediction[counted, 0], truth[counted], prediction[matched, 1:], offsets

@@ -10,7 +10,7 @@ from custom_nets.datasets.datalist import Split, read_items
 from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.tables import XYZ
 from tests.support.phantoms import CENTRE, NODULE, phantom, write_labelled_folder
-from tests.support.running import nodules
+from tests.support.running import SHRUNK, nodules, trainer_of
 from tests.support.variants import saved
 
 
@@ -75,6 +75,27 @@ def test_a_stray_row_is_named_and_rows_of_other_scans_pass(tmp_path, capsys):
     assert prepared(tmp_path, tmp_path / "out") == 0
     assert "annotations.csv, line 3: left out" in capsys.readouterr().err
     assert np.array(read_items(tmp_path / "out")[0]["box"])[:, 0] == pytest.approx([NODULE[0], NODULE[0] + 9])
+
+
+def test_soft_labels_reach_both_losses(tmp_path):
+    folder = write_labelled_folder(tmp_path / "in", ["a", "b"])
+    pd.read_csv(folder / "annotations.csv").assign(soft_label=0.25).to_csv(folder / "annotations.csv", index=False)
+    assert prepared(folder, tmp_path / "out") == 0
+    for name in ("msa", "fpr"):
+        trainer, taught = trainer_of(name, tmp_path / "out", tmp_path / name, **SHRUNK[name]), set()
+        loss = getattr(trainer.loss_function, "loss", trainer.loss_function)
+        loss.register_forward_pre_hook(lambda _, terms, taught=taught: taught.update(terms[1].flatten().tolist()))
+        trainer.run()
+        assert taught == {0, 0.25}
+
+
+@pytest.mark.parametrize("soft_label", [0, 3])
+def test_a_soft_label_that_is_no_probability_is_refused(soft_label, tmp_path, capsys):
+    folder = write_labelled_folder(tmp_path / "in", ["a", "b"])
+    table = pd.read_csv(folder / "annotations.csv")
+    table.assign(soft_label=soft_label).to_csv(folder / "annotations.csv", index=False)
+    assert prepared(folder, tmp_path / "out") != 0
+    assert "line 2: soft_label must be above 0 and at most 1" in capsys.readouterr().err
 
 
 def test_splits_share_no_scan(dataset):

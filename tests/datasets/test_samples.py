@@ -68,11 +68,10 @@ def test_each_target_of_a_mosaic_lies_on_a_nodule(dataset):
 def test_each_counted_cell_of_a_mosaic_knows_its_place_in_its_scan(dataset):
     samples = DetectionSamples(read_items(dataset), Sampling(32, 10, Shares(1, 0, 1), 2), INTENSITY, Augmentation())
     image, target, sources = samples[0]
-    others = sources[..., -1] == 0
+    others = target.counted
     shown = image[0].reshape(16, 4, 16, 4, 16, 4)[:, 1:3, :, 1:3, :, 1:3].mean((1, 3, 5))[others]
     there = [samples.scans[int(row[0])].volume().hu[tuple(row[1:4].round().int().tolist())] for row in sources[others]]
     assert np.corrcoef(shown, np.clip(there, -1024, 300))[0, 1] > 0.97
-    assert torch.equal(target.counted, sources[..., -1] >= 0)
 
 
 def test_the_classifier_is_taught_no_candidate_on_a_nodule_or_an_excluded_finding(dataset):

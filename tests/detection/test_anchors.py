@@ -17,8 +17,8 @@ spheres = st.tuples(*[st.floats(4, 27, width=32)] * 3, st.floats(3, 40, width=32
 
 
 def target(nodules=(), ignored=()):
-    rows = (torch.tensor(list(spheres), dtype=torch.float32).reshape(-1, 4) for spheres in (nodules, ignored))
-    return Target(*rows, torch.ones(8, 8, 8, dtype=torch.bool))
+    rows = [torch.tensor(list(spheres), dtype=torch.float32).reshape(-1, 4) for spheres in (nodules, ignored)]
+    return Target(*rows, torch.ones(8, 8, 8, dtype=torch.bool), torch.ones(len(rows[0])))
 
 
 def test_anchors_are_5_10_and_20_mm_at_cell_centres():

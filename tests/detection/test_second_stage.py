@@ -31,3 +31,11 @@ def test_plausible_marks_get_the_mean_over_flips_blended_with_the_detectors_scor
     assert rescored[:, :4] == pytest.approx(marks[[1, 2, 0], :4])
     assert rescored[:, 4] == pytest.approx(expit(0.75 * logits + 0.25 * logit([0.8, 0.1, 0.9])), rel=1e-3)
     assert stage(Corner(), Volume(hu, None, np.zeros(3)), marks[:0]).shape == (0, 5)
+
+
+def test_a_scans_edge_is_drawn_out_and_not_mirrored():
+    hu, classifier = np.zeros((9, 9, 9), np.int16), Corner()
+    hu[0], classifier.crop_size = 100, 7
+    stage = SecondStage(Intensity(-1000, 1000), fast=False)
+    (rescored,) = stage(classifier, Volume(hu, None, np.zeros(3)), np.array([[0.0, 4, 4, 5]]))
+    assert rescored[4] == pytest.approx(expit(1), rel=1e-3)

@@ -17,29 +17,23 @@ def stuck_at(logit, name, dataset, out):
 
 
 @pytest.mark.parametrize("name", ["msa", "fpr"])
-def test_a_blind_network_is_shown_its_missed_nodules_again(name, dataset, tmp_path):
-    places = stuck_at(-9, name, dataset, tmp_path)
-    (missed,), (false,) = places.rounds["missed"], places.rounds["false"]
-    assert len(missed) > 10
+def test_a_network_that_marks_nothing_has_nothing_replayed(name, dataset, tmp_path):
+    (false,) = stuck_at(-9, name, dataset, tmp_path).rounds["replayed"]
     assert not len(false)
-    for number, *sphere in missed:
-        assert np.abs(places.scans[int(number)].nodules - sphere).max(1).min() < 1e-3
-
-    places.rounds["missed"][0], rng = missed[:1], np.random.default_rng(0)
-    nodules = [place for place in (places.draw(rng) for _ in range(600)) if place.is_nodule]
-    assert 0.4 < np.mean([np.allclose(place.centre, missed[0, 1:4]) for place in nodules]) < 0.65
 
 
 @pytest.mark.parametrize("name", ["msa", "fpr"])
 def test_no_finding_is_replayed_as_a_false_mark(name, dataset, tmp_path):
     places = stuck_at(9, name, dataset, tmp_path)
-    (missed,), (false,) = places.rounds["missed"], places.rounds["false"]
-    assert not len(missed)
+    (false,) = places.rounds["replayed"]
     assert len(false) > 10
     for number, *centre, _ in false:
         scan = places.scans[int(number)]
         findings = np.concatenate([scan.nodules, scan.excluded])
         assert (np.linalg.norm(findings[:, :3] - centre, axis=1) > findings[:, 3] / 2 + 3).all()
+
+    places.rounds["replayed"][0], rng = false[:1], np.random.default_rng(0)
+    assert np.mean([np.allclose(places.draw(rng).centre, false[0, 1:4]) for _ in range(600)]) > 0.1
 
 
 def test_a_checkpoint_of_0_1_0_resumes(dataset, tmp_path):

@@ -13,6 +13,7 @@ class Runner:
     def __init__(self, intensity: Intensity, fast: bool = True) -> None:
         self.intensity, self.fast = intensity, fast
         self._folded: dict[tuple[nn.Module, int], nn.Module] = {}
+        self._tensors: dict[nn.Module, list[Tensor]] = {}
 
     def __call__(self, network: nn.Module, hu: Tensor) -> Tensor:
         """(N, X, Y, Z), which is overwritten, to the network's output in float32 on the CPU."""
@@ -21,8 +22,10 @@ class Runner:
         if not self.fast:
             with torch.no_grad():
                 return network.eval()(image).cpu()
+        if network not in self._tensors:  # listing them takes as long as a small input
+            self._tensors = {network: [*network.parameters(), *network.buffers()]}
         # Training and MONAI Label change the weights in place, which counts up their versions.
-        key = (network, sum(tensor._version for tensor in (*network.parameters(), *network.buffers())))
+        key = (network, sum(tensor._version for tensor in self._tensors[network]))
         if key not in self._folded:
             self._folded = {key: folded(network)}
         with torch.inference_mode(), mixed_precision(device):

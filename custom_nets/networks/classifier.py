@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from custom_nets.blocks.pool import MaxPool3d
 from custom_nets.errors import InputError
 from custom_nets.networks.detector import DetectionNetwork
 from custom_nets.networks.encoder import Encoder, Layout
@@ -22,7 +23,7 @@ class CandidateClassifier(StrictNetwork):
         super().__init__()
         self.layout, self.crop_size, self.dropout = layout, crop_size, dropout
         self.encoder = Encoder(layout)
-        self.pool = nn.MaxPool3d(2)
+        self.pool = MaxPool3d(2)
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(layout.widths[-1], 1))
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from custom_nets.blocks.pool import MaxPool3d
 from custom_nets.blocks.residual import make_block, post_activated
 
 
@@ -55,7 +56,7 @@ class Encoder(nn.Module):
         self.layout = layout
         width, stride = layout.stem_width, layout.stem_stride
         self.stem = nn.Sequential(*post_activated(1, width, stride), *post_activated(width, width))
-        self.pool = nn.MaxPool3d(2)
+        self.pool = MaxPool3d(2)
         self.stages = nn.ModuleList()
         self.widths: dict[int, int] = {}
         for outputs, depth in zip(layout.widths, layout.depths, strict=True):

@@ -12,9 +12,8 @@ from custom_nets.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(make_parser().parse_args(argv))
-    gc.set_threshold(
-        100_000
-    )  # imports and tables make millions of lasting objects, which it would scan again and again
+    # Imports and tables make millions of lasting objects, which the collector would scan again and again.
+    gc.set_threshold(100_000)
     logger, handler = logging.getLogger("custom_nets"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

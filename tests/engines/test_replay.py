@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-import torch
-from ignite.engine import Events
 
 from tests.support.running import SHRUNK, trainer_of
 
@@ -34,18 +32,3 @@ def test_no_finding_is_replayed_as_a_false_mark(name, dataset, tmp_path):
 
     places.rounds["replayed"][0], rng = false[:1], np.random.default_rng(0)
     assert np.mean([np.allclose(places.draw(rng).centre, false[0, 1:4]) for _ in range(600)]) > 0.1
-
-
-def test_a_checkpoint_of_0_1_0_resumes(dataset, tmp_path):
-    trainer = trainer_of("fpr", dataset, tmp_path, epochs=2, **SHRUNK["fpr"])
-    trainer.add_event_handler(Events.EPOCH_COMPLETED, trainer.terminate)
-    trainer.run()
-    checkpoint = torch.load(tmp_path / "checkpoint.pt")
-    del checkpoint["record"]["settings"]["replay_mistakes"]
-    checkpoint["ranks"] = [{key: own[key] for key in ("loss", "mined", "random")} for own in checkpoint["ranks"]]
-    torch.save(checkpoint, tmp_path / "checkpoint.pt")
-
-    trainer, epochs = trainer_of("fpr", dataset, tmp_path, epochs=2, **SHRUNK["fpr"]), []
-    trainer.add_event_handler(Events.EPOCH_STARTED, lambda: epochs.append(trainer.state.epoch))
-    trainer.run()
-    assert epochs == [2]

@@ -37,8 +37,8 @@ def thick_slice_sensitivity(detector: NoduleDetector, cubes: Path, thickness: in
     for seriesuid, spheres in by_scan(read_annotations(cubes / "annotations.csv"), SPHERE).items():
         thick = sitk.BinShrink(read_image(cubes / "images" / f"{seriesuid}.nii.gz"), [1, 1, thickness])
         centres = np.reshape([(one.x, one.y, one.z) for one in detector.detect(thick)], (-1, 3))
-        found += contains(spheres, centres).any(0).tolist()
-    return float(np.mean(found))
+        found.append(contains(spheres, centres).any(0))
+    return float(np.hstack(found).mean())
 
 
 def fast_path_error(model: str, scans: Path) -> np.ndarray:

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Trains, ships and evaluates the weights in bundles/: train_shipped.sh LIDC_SAMPLE_DIR WORK_DIR
+# Trains, ships and evaluates the weights in bundles/: train_shipped.sh LIDC_SAMPLE_DIR WORK_DIR [OPTION...]
 # LIDC_SAMPLE_DIR holds unpack.py, volumes.csv and paired_cpm.py. Run it in a clone, with .venv active.
 set -euo pipefail
-source_dir=$1 work=$2
+source_dir=$1 work=$2 options=("${@:3}")
 msa=bundles/msa_nodule_detection cann=bundles/cann_nodule_detection fpr=bundles/fpr_nodule_classification
-training="['$work/train-cubes','$work/train-scans']"
+training="['$work/train-cubes','$work/train-scans','$work/pasted-scans']"
 
 train() { # BUNDLE RUN [OPTION...]. Only the last epoch is validated, so validation chooses nothing.
   python -m monai.bundle run training --config_file "$1/configs/train.json" --bundle_root "$1" \
     --dataset_dir "$training" --val_dataset_dir "['$work/val-cubes','$work/val-scans']" --val_interval 999 \
-    --output_dir "$work/$2" "${@:3}"
+    --output_dir "$work/$2" "${@:3}" "${options[@]}"
 }
 
 marks() { # BUNDLE RUN: that run's marks in the training data
@@ -18,15 +18,14 @@ marks() { # BUNDLE RUN: that run's marks in the training data
 }
 
 python "$source_dir/unpack.py" "$work/sample"
-python scripts/prepare_sample.py "$work/sample" "$source_dir/volumes.csv" "$work"
+python -m scripts.prepare_sample "$work/sample" "$source_dir/volumes.csv" "$work"
 
 train $msa msa
 train $cann cann
 marks $msa msa
 marks $cann cann
 { cat "$work/msa-marks/candidates.csv"; tail -n +2 "$work/cann-marks/candidates.csv"; } >"$work/mistakes.csv"
-python scripts/warm_start.py "$work/msa/model_best.pt" "$work/warm/start.pt"
-train $fpr fpr --candidates "$work/mistakes.csv" --initial_weights "$work/warm/start.pt" --epochs 4 --learning_rate 0.001
+train $fpr fpr --candidates "$work/mistakes.csv"
 
 for name in msa cann fpr; do
   python scripts/ship.py $name "$source_dir/volumes.csv" "$work/$name"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Trains, ships and evaluates the weights in bundles/: train_shipped.sh LIDC_SAMPLE_DIR WORK_DIR [OPTION...]
 # LIDC_SAMPLE_DIR holds unpack.py, volumes.csv and paired_cpm.py. Run it in a clone, with .venv active.
+# It replaces the weights even by worse ones, and keeps the thresholds: set those again with ship.py --threshold.
 set -euo pipefail
 source_dir=$1 work=$2 options=("${@:3}")
 msa=bundles/msa_nodule_detection cann=bundles/cann_nodule_detection fpr=bundles/fpr_nodule_classification

@@ -67,6 +67,5 @@ class SecondStage:
 
     def _cut(self, volume: Volume, mark: np.ndarray, size: int) -> torch.Tensor:
         coarse = self.coarse_masses and mark[3] > MASS_DIAMETER_MM
-        return Crop(mark[:3], np.eye(3) * (2 if coarse else 1), size, coarse).cut(
-            volume, self.intensity, mirrored=False
-        )
+        crop = Crop(mark[:3], np.eye(3) * (2 if coarse else 1), size, coarse)
+        return crop.cut(volume, self.intensity, mirrored=False)

@@ -61,6 +61,7 @@ class Checkpoints:
         scans = trainer.dataset.scans
         inherited = trained_on_of(self.initial_weights) if self.initial_weights else set()
         labels = [rows.round(3).tolist() for scan in scans for rows in (scan.nodules, scan.excluded, scan.candidates)]
+        # Only where they matter, so that a stored run without soft labels keeps its digest.
         labels += [scan.soft_label.tolist() for scan in scans if (scan.soft_label < 1).any()]
         self.record = {
             "format_version": FORMAT_VERSION,

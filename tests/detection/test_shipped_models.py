@@ -60,10 +60,11 @@ def test_thick_slices(thickness, detector):
     assert nearest(detector.detect(sitk.BinShrink(phantom(), [1, 1, round(thickness / 1.25)])), NODULE)[1] < 2
 
 
+@pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("diameter", [34, 50])
-def test_a_mass_is_found_once_with_its_size(diameter, detector):
+def test_a_mass_is_found_once_with_its_size(diameter, model):
     mass = np.array([-62, 12, 10, diameter])
-    found = detector.detect(chest_phantom([mass], scale=0.85, spacing=(1, 1, 1.25)))
+    found = NoduleDetector(model).detect(chest_phantom([mass], scale=0.85, spacing=(1, 1, 1.25)))
     (inside,) = [one for one in found if nearest([one], mass)[1] < diameter / 2]
     assert nearest([inside], mass)[1] < 4
     assert inside.diameter_mm == pytest.approx(diameter, rel=0.25)

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from custom_nets import NoduleDetector
 from custom_nets.ct.image_files import read_image
 from custom_nets.ct.spheres import contains
-from custom_nets.datasets.tables import MARK, SPHERE, by_scan, read_annotations, read_ids, read_places, read_table
+from custom_nets.findings.csv_tables import MARK, SPHERE, by_scan, read_annotations, read_ids, read_places, read_table
 from custom_nets.scoring.matching import Outcome, match
 from custom_nets.workflows.bundles import find_detector, load_config
 

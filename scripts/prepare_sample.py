@@ -12,7 +12,7 @@ from custom_nets.ct.image_files import read_image
 from custom_nets.datasets.datalist import read_items
 from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.prepare import prepare
-from custom_nets.datasets.tables import SPHERE, XYZ
+from custom_nets.findings.csv_tables import SPHERE, XYZ
 from scripts.pasting import donor, pasted
 
 SAME_NODULE_MM = 4

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from custom_nets.ct.frames import SPACING_MM
-from custom_nets.datasets.tables import SPHERE, by_scan, read_places
 from custom_nets.errors import InputError
 from custom_nets.files import read_json
+from custom_nets.findings.csv_tables import SPHERE, by_scan, read_places
 
 DATALIST = "dataset.json"
 FORMAT_VERSION = 1

@@ -7,8 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from custom_nets.ct.scans import ScanSource, find_scans
-from custom_nets.datasets.tables import read_table
 from custom_nets.errors import InputError
+from custom_nets.findings.csv_tables import read_table
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
+from custom_nets.ct.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.labelled_scan import LabelledScan
 
 CELL = 4

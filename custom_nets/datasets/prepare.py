@@ -12,10 +12,10 @@ from custom_nets.ct.frames import SPACING_MM, Volume, spheres_to_boxes, world_to
 from custom_nets.ct.lungs import check_masks_suffice, to_volume
 from custom_nets.datasets.datalist import DATALIST, FORMAT_VERSION, Item
 from custom_nets.datasets.folds import assign_groups, scans_with_folds
-from custom_nets.datasets.ids import check_overlap
-from custom_nets.datasets.tables import SPHERE, XYZ, by_scan, read_places, read_training_annotations
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, safe_name, write_json
+from custom_nets.findings.csv_tables import SPHERE, XYZ, by_scan, read_places, read_training_annotations
+from custom_nets.findings.ids import check_overlap
 
 logger = logging.getLogger(__name__)
 

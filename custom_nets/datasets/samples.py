@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from custom_nets.ct.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.ct.intensity import Intensity
 from custom_nets.datasets.augmentation import Augmentation
-from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.mosaic import Mosaic

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from custom_nets.ct.cropping import MASS_DIAMETER_MM, halved
 from custom_nets.ct.frames import Volume
 from custom_nets.ct.intensity import Intensity
 from custom_nets.ct.spheres import contains
-from custom_nets.datasets.cropping import MASS_DIAMETER_MM, halved
 from custom_nets.detection.decoding import Decoder, best_first
 from custom_nets.detection.runner import Runner
 from custom_nets.detection.second_stage import SecondStage

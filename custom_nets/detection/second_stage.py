@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from scipy.special import expit, logit
 
+from custom_nets.ct.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.ct.frames import Volume
 from custom_nets.ct.intensity import Intensity
-from custom_nets.datasets.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.detection.decoding import best_first
 from custom_nets.detection.runner import Runner
 from custom_nets.networks.classifier import CandidateClassifier

@@ -16,13 +16,13 @@ from custom_nets.ct.frames import index_to_world
 from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.places import random_decoy
-from custom_nets.datasets.tables import marks_table, write_table
 from custom_nets.detection.detector import Detector
 from custom_nets.detection.second_stage import SecondStage
 from custom_nets.engines.distributed import gathered, is_first, own_share
 from custom_nets.engines.run_record import seen_in_training, trained_on_of, warn_if_seen
 from custom_nets.errors import InputError
 from custom_nets.files import write_json
+from custom_nets.findings.csv_tables import marks_table, write_table
 from custom_nets.networks.classifier import CandidateClassifier
 from custom_nets.scoring.froc import Froc
 from custom_nets.scoring.matching import match

@@ -1,7 +1,7 @@
 """Refusing tables that would give a plausible but wrong score."""
 
-from custom_nets.datasets.ids import check_overlap
 from custom_nets.errors import InputError
+from custom_nets.findings.ids import check_overlap
 
 MAX_SHARE_WITHOUT_MARKS = 1 / 3
 

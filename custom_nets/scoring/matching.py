@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from custom_nets.ct.spheres import contains
-from custom_nets.datasets.tables import SPHERE, XYZ, by_scan
+from custom_nets.findings.csv_tables import SPHERE, XYZ, by_scan
 
 MAX_MARKS = 100
 

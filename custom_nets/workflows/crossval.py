@@ -13,11 +13,11 @@ from monai.bundle import ConfigParser
 
 from custom_nets.ct.frames import boxes_to_spheres
 from custom_nets.datasets.datalist import Item, Split, read_items
-from custom_nets.datasets.tables import MARK, marks_table, read_table, write_table
 from custom_nets.engines.run_record import series_digest
 from custom_nets.engines.validation import DetectorMarks, LabelledScans, Validator
 from custom_nets.errors import InputError
 from custom_nets.files import read_json, write_json
+from custom_nets.findings.csv_tables import MARK, marks_table, read_table, write_table
 from custom_nets.reports.plots import plot_cpm_bars, plot_froc
 from custom_nets.scoring.matching import match
 from custom_nets.scoring.summary import summarise

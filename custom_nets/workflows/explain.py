@@ -10,9 +10,9 @@ import torch
 from monai.visualize import GradCAM
 from torch import Tensor, nn
 
+from custom_nets.ct.cropping import Crop
 from custom_nets.ct.frames import grid_image
 from custom_nets.ct.image_files import write_image
-from custom_nets.datasets.cropping import Crop
 from custom_nets.errors import InputError
 from custom_nets.networks.classifier import TwoStageNetwork
 from custom_nets.networks.detector import DetectionNetwork

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from custom_nets.datasets.folds import scans_with_folds
-from custom_nets.datasets.tables import XYZ
 from custom_nets.errors import InputError
+from custom_nets.findings.csv_tables import XYZ
 from custom_nets.reports.plots import plot_patches
 from custom_nets.reports.views import AXIAL
 from custom_nets.scoring.matching import Outcome

@@ -10,10 +10,10 @@ from monai.engines import Evaluator
 from custom_nets.ct.frames import index_to_world, world_to_index
 from custom_nets.ct.lungs import to_volume
 from custom_nets.ct.scans import ScanSource
-from custom_nets.datasets.ids import check_overlap
-from custom_nets.datasets.tables import SPHERE, by_scan, marks_table, read_places, write_table
 from custom_nets.detection.second_stage import SecondStage
 from custom_nets.errors import InputError
+from custom_nets.findings.csv_tables import SPHERE, by_scan, marks_table, read_places, write_table
+from custom_nets.findings.ids import check_overlap
 from custom_nets.networks.classifier import CandidateClassifier
 
 

@@ -13,11 +13,11 @@ import pandas as pd
 from custom_nets.ct.image_files import stored_files
 from custom_nets.ct.lungs import mask_file
 from custom_nets.ct.scans import ScanSource
-from custom_nets.datasets.tables import marks_table, write_table
 from custom_nets.detection.pipeline import Data
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, read_json, remove_partials, safe_name, write_json
-from custom_nets.reports.markups import slicer_markups
+from custom_nets.findings.csv_tables import marks_table, write_table
+from custom_nets.findings.markups import slicer_markups
 from custom_nets.reports.page import index_page, scan_page
 
 logger = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from custom_nets.datasets.ids import check_overlap
-from custom_nets.datasets.tables import SPHERE, XYZ, read_annotations, read_ids, read_places, read_table
 from custom_nets.errors import InputError
 from custom_nets.files import write_json
+from custom_nets.findings.csv_tables import SPHERE, XYZ, read_annotations, read_ids, read_places, read_table
+from custom_nets.findings.ids import check_overlap
 from custom_nets.reports.plots import plot_cpm_bars, plot_froc
 from custom_nets.scoring.checks import check_predictions
 from custom_nets.scoring.matching import match

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from custom_nets.ct.image_files import write_image
-from custom_nets.datasets.tables import XYZ
+from custom_nets.findings.csv_tables import XYZ
 from custom_nets.workflows.shipped import shipped_bundle
 from tests.support.phantoms import crowded_phantom
 from tests.support.running import SHRUNK, bundle_command, distances_to, nodules, overlay, python, read_marks, torchrun

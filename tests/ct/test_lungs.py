@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from custom_nets.ct.lungs import search_region, to_volume
 from custom_nets.ct.scans import read_scan
 from custom_nets.datasets.phantom import chest_phantom
-from custom_nets.datasets.tables import XYZ
+from custom_nets.findings.csv_tables import XYZ
 from tests.support.phantoms import CENTRE, NODULE, phantom, with_voxels
 from tests.support.running import nodules
 from tests.support.variants import saved

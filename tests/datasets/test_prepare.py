@@ -8,7 +8,7 @@ import pytest
 from custom_nets import InputError
 from custom_nets.datasets.datalist import Split, read_items
 from custom_nets.datasets.labelled_scan import LabelledScan
-from custom_nets.datasets.tables import XYZ
+from custom_nets.findings.csv_tables import XYZ
 from tests.support.phantoms import CENTRE, NODULE, phantom, write_labelled_folder
 from tests.support.running import SHRUNK, nodules, trainer_of
 from tests.support.variants import saved

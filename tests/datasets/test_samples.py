@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from custom_nets.ct.cropping import Crop
 from custom_nets.ct.frames import Volume
 from custom_nets.ct.intensity import Intensity
 from custom_nets.datasets.augmentation import Augmentation
-from custom_nets.datasets.cropping import Crop
 from custom_nets.datasets.datalist import read_items
 from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.places import PlaceSampler, Shares

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from custom_nets import NoduleDetector
 from custom_nets.ct.scans import read_scan
 from custom_nets.datasets.phantom import chest_phantom
-from custom_nets.datasets.tables import SPHERE
+from custom_nets.findings.csv_tables import SPHERE
 from custom_nets.workflows.bundles import find_detector, load_config
 from tests.support.phantoms import NODULE, phantom
 from tests.support.running import distances_to, nodules, read_marks

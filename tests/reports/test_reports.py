@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 from custom_nets import NoduleDetector
 from custom_nets.ct.lungs import to_volume
 from custom_nets.ct.scans import read_scan
-from custom_nets.datasets.tables import XYZ
+from custom_nets.findings.csv_tables import XYZ
 from custom_nets.reports.location import midline, side
 from custom_nets.reports.structured_report import write_structured_report
 from custom_nets.reports.views import PLANES

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from custom_nets.datasets.tables import SPHERE, XYZ
+from custom_nets.findings.csv_tables import SPHERE, XYZ
 from custom_nets.scoring.froc import RATES, Froc
 from custom_nets.scoring.matching import match
 from custom_nets.scoring.summary import summarise

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from custom_nets.ct.image_files import write_image
 from custom_nets.datasets.phantom import chest_phantom
-from custom_nets.datasets.tables import SPHERE
+from custom_nets.findings.csv_tables import SPHERE
 
 CENTRE = np.array([31.0, -47.0, -212.0])
 NODULE = np.array([*(CENTRE + np.array([-46.3, 13.4, 17.7])), 8.0])

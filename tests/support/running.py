@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from custom_nets.cli.main import main
-from custom_nets.datasets.tables import XYZ
+from custom_nets.findings.csv_tables import XYZ
 from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.shipped import shipped_bundle, shipped_root
 

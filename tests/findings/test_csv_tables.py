@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from custom_nets import InputError
-from custom_nets.datasets.tables import marks_table, read_annotations, read_ids, write_table
+from custom_nets.findings.csv_tables import marks_table, read_annotations, read_ids, write_table
 
 PLAIN = "seriesuid,coordX,coordY,coordZ,diameter_mm\n056,-1.5,2.25,-300.125,6\n1.20,4,5,6,7.5\n"
 SEMICOLONS = "seriesuid;coordX;coordY;coordZ;diameter_mm\n056;-1,5;2,25;-300,125;6\n1.20;4;5;6;7,5\n"

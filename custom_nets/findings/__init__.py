@@ -1,0 +1,1 @@
+"""The table of findings, and the files that hold findings or labels."""

@@ -1,0 +1,1 @@
+"""From an outline to a size, a category and a change."""

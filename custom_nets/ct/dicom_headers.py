@@ -33,6 +33,10 @@ class Slice:
     steps: np.ndarray
     shape: tuple[int, int]
 
+    def header(self) -> pydicom.Dataset:
+        """A fresh copy of its file's data set, without the pixels. Use this, since `path` may lie within a zip."""
+        return pydicom.dcmread(self.path, stop_before_pixels=True, force=True)
+
 
 @dataclass(frozen=True)
 class Header:

@@ -1,6 +1,7 @@
 """The FROC curve and its mean, the competition performance metric (CPM)."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from custom_nets.scoring.matching import Outcome
 
@@ -21,6 +22,8 @@ class Froc:
         # The curve bends only just before and at a hit's score, so the false positives between need no points.
         hit_ranks, false_ranks = -hits.probability.to_numpy(), -false_marks.probability.to_numpy()
         steps = np.unique(hit_ranks)
+        self._false_scores = -false_ranks
+        self._lowest = min([*-hit_ranks[-1:], *-false_ranks[-1:]], default=np.nan)
         self._hits_taken, self._false_taken = (
             np.column_stack([ranks.searchsorted(steps, "left"), ranks.searchsorted(steps, "right")]).ravel()
             for ranks in (hit_ranks, false_ranks)
@@ -38,6 +41,14 @@ class Froc:
         hits = np.append(0, weights[self._hit_scans].cumsum())[self._hits_taken]
         false = np.append(0, weights[self._false_scans].cumsum())[self._false_taken]
         return np.interp(rates, np.append(0, false) / self._scans, np.append(0, hits) / nodules)
+
+    def thresholds(self, rates: ArrayLike = RATES) -> np.ndarray:
+        """The lowest threshold at which the marks at or over it give at most each number of false positives a scan.
+
+        Where all marks together give no more, it is the lowest mark's score. It is NaN if there is no mark.
+        """
+        allowed = np.floor(np.asarray(rates) * self._scans + 1e-9).clip(max=len(self._false_scores)).astype(int)
+        return np.append(np.nextafter(self._false_scores, np.inf), self._lowest)[allowed]
 
     def bootstrap(self, rates: np.ndarray, resamples: int, seed: int) -> np.ndarray:
         """(resamples, rates) curves of the scans drawn with replacement, less draws that hold no nodule."""

@@ -29,6 +29,7 @@ class Nodule:
         suspicion: the rating from 1 to 5 that readers would be expected to give. It is not a risk of cancer.
         review: kept or rejected, once a reader has decided.
         note: the reader's own text.
+        core_mm: that core whatever the density, in case a reader calls the nodule part-solid.
         axes: the ends of the long and of the short axis.
         outline: a mask of 0 and 1 on a small grid of its own. It is not stored with the other fields.
         extra: fields that a user's own stage adds.
@@ -56,6 +57,7 @@ class Nodule:
     lung_rads: str | None = None
     review: str | None = None
     note: str | None = None
+    core_mm: float | None = field(default=None, repr=False)
     axes: tuple[Segment, Segment] | None = field(default=None, repr=False)
     outline: "sitk.Image | None" = field(default=None, repr=False, compare=False)
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -72,7 +74,7 @@ class Nodule:
 
 
 _FIELDS = [one.name for one in fields(Nodule)]
-COLUMNS = [name for name in _FIELDS if name not in ("axes", "outline", "extra")]
+COLUMNS = [name for name in _FIELDS if name not in ("core_mm", "axes", "outline", "extra")]
 """The fields that a table shows, in its order."""
 
 

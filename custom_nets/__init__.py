@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from custom_nets.errors import InputError
 
 if TYPE_CHECKING:
-    from custom_nets.workflows.api import Nodule, NoduleDetector
+    from custom_nets.findings.table import Nodule
+    from custom_nets.workflows.api import NoduleDetector
 
 # Huge pages for PyTorch's large tensors save about 15% of a search. It reads this once, so it is set before any import.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -73,4 +73,4 @@ def pasted(scan: LabelledScan, donors: list[Donor], rng: np.random.Generator) ->
         if in_lung and volume.covers(middle[None])[0] and not contains(taken, middle[None], MAX_DIAMETER_MM).any():
             place += np.rint(given.filling * (TISSUE_HU - place).clip(0)).astype(hu.dtype)
             rows = np.vstack([rows, given.row + np.append(middle, [0, 0])])
-    return Volume(hu, volume.lungs, volume.origin), index_to_world(rows, volume.origin)
+    return Volume(hu, volume.searched, volume.origin), index_to_world(rows, volume.origin)

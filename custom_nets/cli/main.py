@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from custom_nets.cli import commands
 from custom_nets.cli.arguments import make_parser
-from custom_nets.errors import InputError
+from custom_nets.errors import InputError, plain_errors
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,16 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        failures = getattr(commands, arguments.pop("command"))(**arguments) or {}
+        with plain_errors():
+            failures = getattr(commands, arguments.pop("command"))(**arguments) or {}
     except KeyboardInterrupt:
         return 130
-    except (InputError, OSError, RuntimeError) as error:
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, InputError | OSError):  # MONAI wraps what a config raises
-            cause = cause.__cause__
-        if cause is None:
-            raise
-        failures = {"": str(cause)}
+    except (InputError, OSError) as error:
+        failures = {"": str(error)}
     finally:
         logger.removeHandler(handler)
     for reason in failures.values():

@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from custom_nets.ct.frames import Volume
+from custom_nets.ct.frames import Volume, grid_affine
 from custom_nets.ct.intensity import Intensity
 
 MASS_DIAMETER_MM = 28
 """Findings above this size outgrow a crop, and are looked at in half resolution."""
+HALVED_TO_INDEX = grid_affine((0.5, 0.5, 0.5), 2)
 
 
 def halved(hu: Tensor) -> Tensor:
-    """(X, Y, Z) at half the resolution. Index i of the result lies at index 2 i + 0.5 of the input."""
+    """(X, Y, Z) at half the resolution. `HALVED_TO_INDEX` leads from its index to that of the input."""
     return functional.avg_pool3d(hu[None], 2, ceil_mode=True)[0]
 
 
@@ -68,7 +69,7 @@ class Crop:
         start = np.clip(np.floor(self.centre - reach), 0, np.array(volume.hu.shape) - 1).astype(int)
         stop = np.maximum(np.ceil(self.centre + reach).astype(int), start + 1)
         box = tuple(map(slice, start, stop))
-        block = intensity.blanked(volume.hu[box], None if volume.lungs is None else volume.lungs[box])
+        block = intensity.blanked(volume.hu[box], None if volume.searched is None else volume.searched[box])
         block = halved(block) if self.coarse else block
         scale = 2 if self.coarse else 1
         points = torch.from_numpy(self.matrix / scale).float() @ _offsets(self.size)

@@ -1,7 +1,7 @@
 """The one place where frames are converted.
 
-World is LPS millimetres. An index is (x, y, z) with whole numbers at voxel centres. A sphere is a row that starts with
-x, y, z and diameter, and a mark is a sphere followed by its probability.
+World is LPS millimetres. An index is (x, y, z) with whole numbers at voxel centres. A sphere is a row of x, y, z and
+diameter.
 """
 
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
 SPACING_MM = 1.0
 AIR_HU = -1024
@@ -17,34 +18,47 @@ RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 @dataclass(frozen=True)
 class Volume:
-    """A scan, or the box round its lungs, on a grid of 1 mm along the LPS axes.
+    """A scan, or the box round its lungs, in the axis order of the networks.
 
     Attributes:
-        hu: (X, Y, Z) int16 Hounsfield units.
-        lungs: (X, Y, Z) bool, where to search; None for everywhere.
-        origin: (3,) world position of voxel 0, 0, 0.
+        hu: (X, Y, Z) Hounsfield units.
+        searched: (X, Y, Z) bool, the lungs and a margin round them; None for everywhere.
+        affine: (4, 4) from an index to the world.
     """
 
     hu: np.ndarray
-    lungs: np.ndarray | None
-    origin: np.ndarray
+    searched: np.ndarray | None
+    affine: np.ndarray
+
+    @property
+    def origin(self) -> np.ndarray:
+        """(3,) world position of voxel 0, 0, 0."""
+        return self.affine[:3, 3]
 
     def covers(self, index: np.ndarray) -> np.ndarray:
         """Which of the (N, 3) indices lie in the searched region."""
         voxel = np.rint(index).astype(int)
         inside = ((voxel >= 0) & (voxel < self.hu.shape)).all(1)
-        if self.lungs is not None:
-            inside[inside] = self.lungs[tuple(voxel[inside].T)]
+        if self.searched is not None:
+            inside[inside] = self.searched[tuple(voxel[inside].T)]
         return inside
 
 
-def index_to_world(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """Points, spheres or marks from a volume's index frame to the world. Lengths hold, since a voxel is 1 mm."""
-    return np.concatenate([rows[:, :3] + origin, rows[:, 3:]], axis=1)
+def grid_affine(origin: ArrayLike, spacing: float = SPACING_MM) -> np.ndarray:
+    """The (4, 4) affine of a grid along the LPS axes."""
+    affine = np.diag([spacing] * 3 + [1.0])
+    affine[:3, 3] = origin
+    return affine
 
 
-def world_to_index(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    return index_to_world(rows, -origin)
+def index_to_world(rows: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """(N, 3) points or (N, 4) spheres from an index frame to the world."""
+    scale = np.cbrt(abs(np.linalg.det(affine[:3, :3])))
+    return np.concatenate([rows[:, :3] @ affine[:3, :3].T + affine[:3, 3], rows[:, 3:] * scale], axis=1)
+
+
+def world_to_index(rows: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    return index_to_world(rows, np.linalg.inv(affine))
 
 
 def boxes_to_spheres(boxes: list[list[float]]) -> np.ndarray:
@@ -127,6 +141,4 @@ def plane_stack(image: sitk.Image, centre: np.ndarray, steps: np.ndarray, size: 
 
 def grid_image(voxels: np.ndarray, origin: np.ndarray, spacing: float = SPACING_MM) -> sitk.Image:
     """(X, Y, Z) voxels along the LPS axes as an image."""
-    affine = np.diag([spacing] * 3 + [1.0])
-    affine[:3, 3] = origin
-    return image_from(voxels.T, affine)
+    return image_from(voxels.T, grid_affine(origin, spacing))

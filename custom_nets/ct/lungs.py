@@ -1,13 +1,13 @@
 """The region to search: the lungs by thresholding and morphology or from a mask file, grown over wall and hilum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from custom_nets.ct.frames import AIR_HU, SPACING_MM, Volume, grid_image, resample, world_bounds
+from custom_nets.ct.frames import AIR_HU, SPACING_MM, Volume, grid_affine, grid_image, resample, world_bounds
 from custom_nets.ct.image_files import ENDINGS, read_image
 from custom_nets.ct.scans import Scan
 from custom_nets.errors import InputError
@@ -68,15 +68,21 @@ def search_region(scan: Scan, lungs: str | Path = "auto") -> Region:
     return _grown(mask, origin)
 
 
-def to_volume(scan: Scan, lungs: str | Path = "auto") -> Volume:
-    """The scan at 1 mm: the box round its `search_region`, or all of it if `lungs` is none."""
-    bounds, region = world_bounds(scan.image), None
-    if lungs != "none":
-        region = search_region(scan, lungs)
+def volume_around(scan: Scan, region: Region | None) -> Volume:
+    """The Hounsfield units at 1 mm of the box round a region, or of the whole scan."""
+    bounds = world_bounds(scan.image)
+    if region is not None:
         low, high = region.bounds()
         bounds = np.stack([np.maximum(bounds[0], low - CONTEXT_MM), np.minimum(bounds[1], high + CONTEXT_MM)])
     hu, origin = resample(scan.image, bounds, SPACING_MM)
-    return Volume(np.maximum(hu, AIR_HU, order="C"), region.on_grid(origin, hu.shape) if region else None, origin)
+    return Volume(np.maximum(hu, AIR_HU, order="C"), None, grid_affine(origin))
+
+
+def to_volume(scan: Scan, lungs: str | Path = "auto") -> Volume:
+    """The scan at 1 mm with its `search_region`, or all of it if `lungs` is none."""
+    region = None if lungs == "none" else search_region(scan, lungs)
+    volume = volume_around(scan, region)
+    return replace(volume, searched=region and region.on_grid(volume.origin, volume.hu.shape))
 
 
 def check_masks_suffice(lungs: str | Path, scans: int) -> None:

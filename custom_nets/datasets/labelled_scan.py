@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from custom_nets.ct.frames import Volume, boxes_to_spheres, world_to_index
+from custom_nets.ct.frames import Volume, boxes_to_spheres, grid_affine, world_to_index
 from custom_nets.ct.lungs import to_volume
 from custom_nets.ct.scans import read_scan
 from custom_nets.ct.spheres import contains, diameters
@@ -43,14 +43,14 @@ class LabelledScan:
         self.is_whole = volume.hu.size > WHOLE_SCAN_VOXELS
         if not self.is_whole:
             self._in_memory = copy.deepcopy(volume)
-        self.nodules = world_to_index(boxes_to_spheres(item["box"]), volume.origin)
+        self.nodules = world_to_index(boxes_to_spheres(item["box"]), volume.affine)
         covered = volume.covers(self.nodules[:, :3])
         if not covered.all():
             logger.warning("%s: left out %d boxes that lie outside its lungs.", self.seriesuid, (~covered).sum())
         self.soft_label = np.array(item.get("soft_label", np.ones(len(covered))))[covered]
         self.nodules = self.nodules[covered]
         self.excluded, self.candidates = (
-            world_to_index(np.array(item.get(key, []), float).reshape(-1, 4), volume.origin)
+            world_to_index(np.array(item.get(key, []), float).reshape(-1, 4), volume.affine)
             for key in ("excluded", "candidates")
         )
         self.excluded[:, 3] = diameters(self.excluded)
@@ -73,4 +73,4 @@ class LabelledScan:
 @lru_cache(maxsize=32)  # a thousand open maps would pass the limit on open files
 def _mapped(scan: LabelledScan) -> Volume:
     hu, lungs = (scan.item[key] and np.asarray(np.load(scan.item[key], "r")) for key in ("image", "lungs"))
-    return Volume(hu, lungs, np.array(scan.item["origin"]))
+    return Volume(hu, lungs, grid_affine(scan.item["origin"]))

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from custom_nets.ct.cropping import MASS_DIAMETER_MM, Crop
 from custom_nets.datasets.labelled_scan import LabelledScan
-
-CELL = 4
+from custom_nets.networks.encoder import STRIDE
 
 
 @dataclass
@@ -32,20 +31,20 @@ class Mosaic:
 
     @classmethod
     def empty(cls, side: int) -> "Mosaic":
-        sources = np.zeros((*(side // CELL,) * 3, 6), np.float32)
+        sources = np.zeros((*(side // STRIDE,) * 3, 6), np.float32)
         return cls(torch.empty((side,) * 3), np.empty((0, 5)), np.empty((0, 4)), sources)
 
     def insert(self, corner: tuple[int, ...], pixels: Tensor, crop: Crop, scan: LabelledScan, number: int) -> None:
         """Put in the `pixels` of a crop of scan `number`, with their first voxel at `corner`."""
         self.image[tuple(slice(at, at + crop.size) for at in corner)] = pixels
         own, excluded = np.split(crop.spheres(np.concatenate([scan.nodules, scan.excluded])), [len(scan.nodules)])
-        findable = (_depth(own, crop.size) >= CELL + 1) & (own[:, 3] > (6 if crop.coarse else 0))
+        findable = (_depth(own, crop.size) >= STRIDE + 1) & (own[:, 3] > (6 if crop.coarse else 0))
         ignored, shift = _reaching(np.concatenate([own[~findable], excluded]), crop.size), np.append(corner, 0)
         self.nodules = np.concatenate([self.nodules, np.column_stack([own + shift, scan.soft_label])[findable]])
         self.ignored = np.concatenate([self.ignored, ignored + shift])
 
-        cells = self.sources[tuple(slice(at // CELL, (at + crop.size) // CELL) for at in corner)]
-        cells[..., 0], cells[..., 1:4] = number, crop.cell_centres(CELL)
+        cells = self.sources[tuple(slice(at // STRIDE, (at + crop.size) // STRIDE) for at in corner)]
+        cells[..., 0], cells[..., 1:4] = number, crop.cell_centres(STRIDE)
         cells[..., 4] = 2 * MASS_DIAMETER_MM if crop.coarse else -1
         # A crop's outermost cells see cut vessels, which look like nodules.
         inner = cells[1:-1, 1:-1, 1:-1]
@@ -54,13 +53,13 @@ class Mosaic:
     def rolled(self, rng: np.random.Generator) -> "Mosaic":
         """Shifted round by whole cells. Else the network learns that no nodule lies where the seams always are."""
         side, cells = len(self.image), rng.integers(len(self.sources), size=3)
-        wraps = np.array([[*wrap, 0] for wrap in product((0, -side), repeat=3)]) + np.append(CELL * cells, 0)
+        wraps = np.array([[*wrap, 0] for wrap in product((0, -side), repeat=3)]) + np.append(STRIDE * cells, 0)
         nodules = (self.nodules[:, None] + np.pad(wraps, [(0, 0), (0, 1)])).reshape(-1, 5)
         ignored = (self.ignored[:, None] + wraps).reshape(-1, 4)
-        whole = _depth(nodules, side) >= CELL
+        whole = _depth(nodules, side) >= STRIDE
         inner = np.roll(self.sources, cells, (0, 1, 2))[1:-1, 1:-1, 1:-1]
         return Mosaic(
-            self.image.roll((CELL * cells).tolist(), (0, 1, 2)),
+            self.image.roll((STRIDE * cells).tolist(), (0, 1, 2)),
             nodules[whole],
             _reaching(np.concatenate([nodules[~whole, :4], ignored]), side),
             np.pad(inner, [(1, 1)] * 3 + [(0, 0)]),

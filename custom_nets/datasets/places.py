@@ -54,7 +54,7 @@ def stack_by_scan(spheres: Sequence[np.ndarray]) -> np.ndarray:
 def _searched_points(volume: Volume, count: int, rng: np.random.Generator) -> np.ndarray:
     """Of `count` random indices, those in the searched region."""
     points = (rng.random((count, 3)) * volume.hu.shape).astype(int)
-    return points if volume.lungs is None else points[volume.lungs[tuple(points.T)]]
+    return points if volume.searched is None else points[volume.searched[tuple(points.T)]]
 
 
 def _best_negative(scan: LabelledScan, points: np.ndarray, merit: np.ndarray) -> np.ndarray | None:

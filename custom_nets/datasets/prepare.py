@@ -65,7 +65,7 @@ def prepare(
             failures[seriesuid] = str(error)
             continue
         own = nodules[nodules.seriesuid == seriesuid]
-        covered = volume.covers(world_to_index(own[XYZ].to_numpy(), volume.origin))
+        covered = volume.covers(world_to_index(own[XYZ].to_numpy(), volume.affine))
         strays += own.index[~covered].tolist()
         spheres = own[SPHERE].to_numpy()
         item = {key: places.get(seriesuid, np.empty((0, 4))).tolist() for key, places in other_places.items()}
@@ -84,7 +84,7 @@ def prepare(
 
 def _cache(volume: Volume, out: Path, seriesuid: str) -> Item:
     entry: Item = {"origin": volume.origin.tolist(), "lungs": None}
-    for key, voxels in (("image", volume.hu), ("lungs", volume.lungs)):
+    for key, voxels in (("image", volume.hu), ("lungs", volume.searched)):
         if voxels is not None:
             entry[key] = f"{key}/{safe_name(seriesuid)}.npy"
             with atomic(out / entry[key]) as partial:

@@ -7,7 +7,8 @@ from monai.apps.detection.utils.anchor_utils import AnchorGeneratorWithAnchorSha
 from monai.apps.detection.utils.box_coder import BoxCoder
 from torch import Tensor
 
-from custom_nets.networks.detector import STRIDE
+from custom_nets.networks.detector import VALUES_PER_ANCHOR
+from custom_nets.networks.encoder import STRIDE
 
 _CODER = BoxCoder(weights=(1.0,) * 6)
 
@@ -29,9 +30,10 @@ def anchor_grid(cells: Sequence[int], diameters: Sequence[float]) -> Tensor:
     return anchors - 0.5  # MONAI counts from a voxel's edge
 
 
-def per_anchor(output: Tensor) -> Tensor:
-    """A network's (N, 5 anchors, X, Y, Z) as (N, cells * anchors, 5)."""
-    return output.float().movedim(1, -1).reshape(len(output), -1, 5)
+def per_anchor(output: Tensor) -> tuple[Tensor, Tensor]:
+    """A network's (N, 5 anchors, X, Y, Z) as (N, cells * anchors) logits and (N, cells * anchors, 4) offsets."""
+    values = output.float().movedim(1, -1).reshape(len(output), -1, VALUES_PER_ANCHOR)
+    return values[..., 0], values[..., 1:]
 
 
 def to_corners(spheres: Tensor) -> Tensor:

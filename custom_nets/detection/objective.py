@@ -45,8 +45,8 @@ class DetectionObjective(nn.Module):
         )
 
     def forward(self, output: Tensor, targets: list[Target]) -> Tensor:
-        anchors, predictions = anchor_grid(output.shape[2:], self.anchor_diameters), per_anchor(output)
-        parts = [self._terms(anchors, *sample) for sample in zip(predictions, targets, strict=True)]
+        anchors = anchor_grid(output.shape[2:], self.anchor_diameters)
+        parts = [self._terms(anchors, *sample) for sample in zip(*per_anchor(output), targets, strict=True)]
         return self.loss(*(torch.cat(part).to(output.device) for part in zip(*parts, strict=True)))
 
     def assign(self, anchors: Tensor, target: Target) -> tuple[Tensor, Tensor]:
@@ -60,14 +60,16 @@ class DetectionObjective(nn.Module):
         nodule[uncounted & (labels != POSITIVE)] = NO_NODULE
         return labels, nodule
 
-    def _terms(self, anchors: Tensor, prediction: Tensor, target: Target) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _terms(
+        self, anchors: Tensor, logits: Tensor, predicted: Tensor, target: Target
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         with torch.autocast("cpu", enabled=False):
             labels, nodule = self.assign(anchors, target)
         counted, matched = labels != IGNORED, nodule != NO_NODULE
         if self.sampler:
-            positives, negatives = self.sampler.select_samples_per_img(labels, prediction[:, 0].detach().cpu())
+            positives, negatives = self.sampler.select_samples_per_img(labels, logits.detach().cpu())
             counted = (positives | negatives).bool()
         offsets = encode(target.nodules[nodule[matched]], anchors[matched])
         truth = torch.zeros(len(anchors))
         truth[labels == POSITIVE] = target.soft_label[nodule[labels == POSITIVE]]
-        return prediction[counted, 0], truth[counted], prediction[matched, 1:], offsets
+        return logits[counted], truth[counted], predicted[matched], offsets

@@ -1,4 +1,4 @@
-"""Scoring candidates with the false-positive classifier."""
+"""Scoring marks with the false-positive classifier."""
 
 from itertools import product
 
@@ -7,11 +7,11 @@ import torch
 from scipy.special import expit, logit
 
 from custom_nets.ct.cropping import MASS_DIAMETER_MM, Crop
-from custom_nets.ct.frames import Volume
+from custom_nets.ct.frames import Volume, world_to_index
 from custom_nets.ct.intensity import Intensity
-from custom_nets.detection.decoding import best_first
-from custom_nets.detection.runner import Runner
+from custom_nets.findings.table import Findings, Nodule
 from custom_nets.networks.classifier import CandidateClassifier
+from custom_nets.networks.runner import Runner
 
 FLIPS = sorted(product((0, 1), repeat=3), key=lambda flip: sum(flip) % 2)
 VOXELS_PER_BATCH = 2**20
@@ -38,34 +38,41 @@ class SecondStage:
         fast: bool = True,
     ) -> None:
         self.intensity, self.flips, self.detector_weight = intensity, flips, detector_weight
-        self.coarse_masses = coarse_masses
-        self._run = Runner(intensity, fast)
+        self.coarse_masses, self._run = coarse_masses, Runner(fast)
 
-    def __call__(self, classifier: CandidateClassifier, volume: Volume, marks: np.ndarray) -> np.ndarray:
-        """(N, 5) marks in the volume's index frame, rescored and best first. (N, 4) spheres get their first score."""
-        weight = self.detector_weight if marks.shape[1] == 5 else 0
-        first_stage = weight * logit(marks[:, -1].clip(1e-6, 1 - 1e-6))
+    def rescore(self, classifier: CandidateClassifier, volume: Volume, marks: Findings) -> Findings:
+        """A detector's marks with both stages' scores blended, best first."""
+        return self._blended(classifier, volume, marks, self.detector_weight)
+
+    def score(self, classifier: CandidateClassifier, volume: Volume, places: Findings) -> Findings:
+        """Any places with the classifier's own probability, best first."""
+        return self._blended(classifier, volume, places, 0)
+
+    def _blended(self, classifier: CandidateClassifier, volume: Volume, marks: Findings, weight: float) -> Findings:
+        first_stage = weight * logit(marks.column("probability").clip(1e-6, 1 - 1e-6))
         logits = self._logits(classifier, volume, marks, FLIPS[:1])
         if self.flips > 1:
             plausible = expit(first_stage + (1 - weight) * logits) > WORTH_FLIPPING
-            others = self._logits(classifier, volume, marks[plausible], FLIPS[1 : self.flips])
+            others = self._logits(classifier, volume, marks.where(plausible), FLIPS[1 : self.flips])
             logits[plausible] += (others - logits[plausible]) * (self.flips - 1) / self.flips
-        return best_first(np.column_stack([marks[:, :4], expit(first_stage + (1 - weight) * logits)]))
+        return marks.with_fields(probability=expit(first_stage + (1 - weight) * logits)).best_first()
 
     def _logits(
-        self, classifier: CandidateClassifier, volume: Volume, marks: np.ndarray, flips: list[tuple[int, ...]]
+        self, classifier: CandidateClassifier, volume: Volume, marks: Findings, flips: list[tuple[int, ...]]
     ) -> np.ndarray:
         """(N,) each mark's mean logit over the flips."""
         logits = np.empty(len(marks))
         batch_size = max(1, VOXELS_PER_BATCH // classifier.crop_size**3 // len(flips))
         for start in range(0, len(marks), batch_size):
             batch = slice(start, start + batch_size)
-            crops = torch.stack([self._cut(volume, mark, classifier.crop_size) for mark in marks[batch]])
+            crops = self.intensity.scaled(
+                torch.stack([self._cut(volume, one, classifier.crop_size) for one in marks[batch]])
+            )
             views = torch.cat([crops.flip([axis + 1 for axis in range(3) if flip[axis]]) for flip in flips])
-            logits[batch] = self._run(classifier, views).reshape(len(flips), -1).mean(0).numpy()
+            logits[batch] = self._run(classifier, views[:, None]).reshape(len(flips), -1).mean(0).numpy()
         return logits
 
-    def _cut(self, volume: Volume, mark: np.ndarray, size: int) -> torch.Tensor:
-        coarse = self.coarse_masses and mark[3] > MASS_DIAMETER_MM
-        crop = Crop(mark[:3], np.eye(3) * (2 if coarse else 1), size, coarse)
-        return crop.cut(volume, self.intensity, mirrored=False)
+    def _cut(self, volume: Volume, mark: Nodule, size: int) -> torch.Tensor:
+        coarse = self.coarse_masses and mark.diameter_mm > MASS_DIAMETER_MM
+        (centre,) = world_to_index(mark.centre[None], volume.affine)
+        return Crop(centre, np.eye(3) * (2 if coarse else 1), size, coarse).cut(volume, self.intensity, mirrored=False)

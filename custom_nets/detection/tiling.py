@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from custom_nets.errors import InputError
-from custom_nets.networks.detector import STRIDE, DetectionNetwork
+from custom_nets.networks.detector import VALUES_PER_ANCHOR, DetectionNetwork, anchor_logits
+from custom_nets.networks.encoder import STRIDE
 
 MARGIN = STRIDE
 
@@ -42,7 +43,7 @@ class Tiling:
             or self.halo % STRIDE
         ):
             raise InputError(f"The tile size, and twice its halo, must be multiples of {network.size_multiple}.")
-        output = torch.zeros(5 * len(network.anchor_diameters), *searched.shape)
+        output = torch.zeros(VALUES_PER_ANCHOR * len(network.anchor_diameters), *searched.shape)
         for spans in product(*(self._spans(side, network) for side in hu.shape)):
             sources, paddings, in_tile, in_output = zip(*spans, strict=True)
             if searched[in_output].any():
@@ -50,7 +51,7 @@ class Tiling:
                 padding = [width for widths in reversed(paddings) for width in widths]
                 tile = functional.pad(hu[None, *sources], padding, "replicate")[0]
                 output[:, *in_output] = run(tile)[:, *in_tile]
-        output[::5].masked_fill_(~torch.from_numpy(searched), -math.inf)
+        anchor_logits(output[None]).masked_fill_(~torch.from_numpy(searched), -math.inf)
         return output[None]
 
     def _spans(self, side: int, network: DetectionNetwork) -> list[tuple[slice, tuple[int, int], slice, slice]]:

@@ -1,13 +1,17 @@
 """Sharing work between the processes that torchrun starts. With one process, each function does the obvious."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 T = TypeVar("T")
+# One process may finish its scans long before another. If one dies, torchrun ends the rest.
+LONGEST_WAIT = timedelta(days=20)
 
 
 def local_device() -> torch.device:
@@ -15,16 +19,24 @@ def local_device() -> torch.device:
     return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
 
 
-def start() -> None:
+def start(backend: str | None = None) -> None:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
         if torch.cuda.is_available():
             torch.cuda.set_device(local_device())
-        dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+        dist.init_process_group(backend or ("nccl" if torch.cuda.is_available() else "gloo"), timeout=LONGEST_WAIT)
 
 
 def stop() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
+
+
+@contextmanager
+def sharing_work() -> Iterator[None]:
+    """For processes that exchange only lists, which need no GPU."""
+    start("gloo")
+    yield
+    stop()
 
 
 def is_first() -> bool:

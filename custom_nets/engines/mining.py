@@ -3,9 +3,11 @@
 import numpy as np
 from ignite.engine import Events
 
+from custom_nets.ct.frames import world_to_index
 from custom_nets.datasets.places import stack_by_scan
 from custom_nets.detection.detector import Detector
 from custom_nets.engines.trainer import Trainer
+from custom_nets.findings.result import MAX_CANDIDATES
 
 
 class HardNegativeMiner:
@@ -35,6 +37,6 @@ class HardNegativeMiner:
         found = [np.empty((0, 5))] * len(dataset.scans)
         for number in np.random.default_rng([dataset.seed, state.epoch, state.rank]).permutation(whole)[: self.scans]:
             scan = dataset.scans[number]
-            marks = self.detector.search(scan.volume())
+            marks = world_to_index(self.detector.search(scan.volume(), MAX_CANDIDATES).spheres, scan.volume().affine)
             found[number] = marks[scan.is_negative(marks)][: self.per_scan]
         dataset.places.rounds["mined"].append(stack_by_scan(found))

@@ -23,6 +23,8 @@ from custom_nets.engines.run_record import seen_in_training, trained_on_of, warn
 from custom_nets.errors import InputError
 from custom_nets.files import write_json
 from custom_nets.findings.csv_tables import marks_table, write_table
+from custom_nets.findings.result import MAX_CANDIDATES
+from custom_nets.findings.table import Findings
 from custom_nets.networks.classifier import CandidateClassifier
 from custom_nets.scoring.froc import Froc
 from custom_nets.scoring.matching import match
@@ -47,8 +49,8 @@ class DetectorMarks:
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
 
-    def __call__(self, scan: LabelledScan) -> np.ndarray:
-        return self.detector.search(scan.volume())
+    def __call__(self, scan: LabelledScan) -> Findings:
+        return self.detector.search(scan.volume(), MAX_CANDIDATES)
 
 
 class ClassifierMarks:
@@ -57,13 +59,15 @@ class ClassifierMarks:
     def __init__(self, network: CandidateClassifier, second_stage: SecondStage) -> None:
         self.network, self.second_stage = network, second_stage
 
-    def __call__(self, scan: LabelledScan) -> np.ndarray:
+    def __call__(self, scan: LabelledScan) -> Findings:
         spheres = scan.candidates
         if not len(spheres):
             rng = np.random.default_rng(0)
             points = [random_decoy(scan, rng) for _ in range(SAMPLED_NEGATIVES)]
             spheres = np.array([*scan.nodules, *([*point, -1] for point in points if point is not None)]).reshape(-1, 4)
-        return self.second_stage(self.network, scan.volume(), spheres)
+        return self.second_stage.score(
+            self.network, scan.volume(), Findings.of_spheres(index_to_world(spheres, scan.volume().affine))
+        )
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,9 @@ class ScanResult:
     """One scan's marks and reference, in world millimetres."""
 
     seriesuid: str
-    marks: np.ndarray
-    nodules: np.ndarray
-    excluded: np.ndarray
+    marks: Findings
+    nodules: Findings
+    excluded: Findings
 
 
 class CPM(Metric):
@@ -114,8 +118,9 @@ class Validator(Evaluator):
         self._bar.update()
         if scan is None:
             return None
-        origin, tables = scan.volume().origin, (self.marks(scan), scan.nodules, scan.excluded)
-        return ScanResult(scan.seriesuid, *(index_to_world(rows, origin) for rows in tables))
+        affine = scan.volume().affine
+        reference = (Findings.of_spheres(index_to_world(rows, affine)) for rows in (scan.nodules, scan.excluded))
+        return ScanResult(scan.seriesuid, self.marks(scan), *reference)
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         with tqdm(desc="Validating", total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from custom_nets.errors import InputError
 from custom_nets.files import atomic
+from custom_nets.findings.table import Findings
 
 XYZ = ["coordX", "coordY", "coordZ"]
 SPHERE = [*XYZ, "diameter_mm"]
@@ -139,11 +140,11 @@ def by_scan(table: pd.DataFrame, columns: list[str]) -> dict[str, np.ndarray]:
     return {str(seriesuid): values[rows] for seriesuid, rows in table.groupby("seriesuid").indices.items()}
 
 
-def marks_table(marks: dict[str, np.ndarray]) -> pd.DataFrame:
-    """One table of each scan's (N, 5) marks, best first. (N, 4) spheres get a probability of zero."""
-    padded = (np.pad(rows, [(0, 0), (0, 5 - rows.shape[1])]) for rows in marks.values())
-    table = pd.DataFrame(np.concatenate([np.empty((0, 5)), *padded]), columns=MARK)
-    table.insert(0, "seriesuid", pd.Series([uid for uid, rows in marks.items() for _ in rows], dtype=str))
+def marks_table(marks: Mapping[str, Findings]) -> pd.DataFrame:
+    """Each scan's marks in one table with LUNA16's columns, best first."""
+    joined = Findings(one for own in marks.values() for one in own)
+    table = pd.DataFrame(np.column_stack([joined.spheres, joined.column("probability")]), columns=MARK)
+    table.insert(0, "seriesuid", pd.Series([uid for uid, own in marks.items() for _ in own], dtype=str))
     return table.sort_values("probability", ascending=False, kind="stable")
 
 

@@ -7,6 +7,8 @@ from custom_nets.findings.table import Findings
 
 Data = dict[str, Any]
 """What each stage takes and returns. docs/extending.md lists its keys."""
+MAX_CANDIDATES = 100
+"""The most marks a scan that LUNA16 scores."""
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,11 @@ class Findings(tuple[Nodule, ...]):
         return cls(Nodule(*row) for row in columns.astype(float).tolist())
 
     @classmethod
+    def of_spheres(cls, spheres: np.ndarray, probability: ArrayLike = 0) -> "Findings":
+        """The inverse of `spheres`."""
+        return cls.at(spheres[:, :3], spheres[:, 3], probability)
+
+    @classmethod
     def from_rows(cls, rows: Iterable[Mapping[str, Any]]) -> "Findings":
         """The inverse of `rows`."""
         return cls(

@@ -1,11 +1,10 @@
-"""The false-positive reduction classifier, alone and joined to a detector."""
+"""The false-positive reduction classifier."""
 
 import torch
 from torch import Tensor, nn
 
 from custom_nets.blocks.pool import MaxPool3d
 from custom_nets.errors import InputError
-from custom_nets.networks.detector import DetectionNetwork
 from custom_nets.networks.encoder import Encoder, Layout
 from custom_nets.networks.weights import StrictNetwork
 
@@ -33,14 +32,3 @@ class CandidateClassifier(StrictNetwork):
             raise InputError(f"This classifier takes crops of {self.crop_size} voxels a side, not {crops.shape[2]}.")
         by_stride = self.encoder(crops)
         return self.head(self.pool(by_stride[max(by_stride)]).mean((2, 3, 4)))
-
-
-class TwoStageNetwork(StrictNetwork):
-    """Holds both stages, so that one weights file serves them. Called, it is the first stage."""
-
-    def __init__(self, proposer: DetectionNetwork, classifier: CandidateClassifier) -> None:
-        super().__init__()
-        self.proposer, self.classifier = proposer, classifier
-
-    def forward(self, image: Tensor) -> Tensor:
-        return self.proposer(image)

@@ -10,14 +10,20 @@ from custom_nets.blocks.channel_attention import CIU
 from custom_nets.blocks.conv import Conv3d
 from custom_nets.blocks.gate import AttentionGate
 from custom_nets.errors import InputError
-from custom_nets.networks.encoder import Encoder, Layout
+from custom_nets.networks.encoder import STRIDE, Encoder, Layout
 from custom_nets.networks.weights import StrictNetwork
 
-STRIDE = 4
 PRIOR_PROBABILITY = 0.01
+VALUES_PER_ANCHOR = 5
+"""A logit, then the four offsets of Eq. 6."""
 
 
-class DecoderStage(nn.Module):
+def anchor_logits(output: Tensor) -> Tensor:
+    """A view of a detector's (N, 5 anchors, X, Y, Z) output that holds only the logits: (N, anchors, X, Y, Z)."""
+    return output[:, ::VALUES_PER_ANCHOR]
+
+
+class UpsamplingStage(nn.Module):
     """Doubles the resolution, joins the skip connection, gated or not, and runs a stage of blocks."""
 
     def __init__(self, inputs: int, skip_width: int, gate: AttentionGate | None, blocks: nn.Module) -> None:
@@ -74,10 +80,10 @@ class DetectionNetwork(StrictNetwork):
             skip_width = self.encoder.widths[stride]
             gate = AttentionGate(skip_width, layout.window(stride)) if stride in gated_strides else None
             blocks = layout.stage(2 * skip_width, outputs, depth, stride)
-            self.decoder.append(DecoderStage(width, skip_width, gate, blocks))
+            self.decoder.append(UpsamplingStage(width, skip_width, gate, blocks))
             width = outputs
         self.interaction = CIU(layout.window(STRIDE)) if ciu else nn.Identity()
-        output = Conv3d(head_width, 5 * len(anchor_diameters), 1)
+        output = Conv3d(head_width, VALUES_PER_ANCHOR * len(anchor_diameters), 1)
         nn.init.normal_(output.weight, std=0.01)
         prior_logit = math.log(PRIOR_PROBABILITY / (1 - PRIOR_PROBABILITY))
         output.bias = nn.Parameter(torch.tensor([prior_logit, 0, 0, 0, 0]).repeat(len(anchor_diameters)))

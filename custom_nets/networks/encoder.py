@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from custom_nets.blocks.pool import MaxPool3d
 from custom_nets.blocks.residual import make_block, post_activated
 
+STRIDE = 4
+"""The side in voxels of a cell of a detector's output."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -66,7 +69,7 @@ class Encoder(nn.Module):
             self.widths[stage_stride] = self.widths[stride] = width
 
     def forward(self, image: Tensor) -> dict[int, Tensor]:
-        """(N, 1, X, Y, Z) to the last features at each stride from 4 up."""
+        """(N, 1, X, Y, Z) to the last features at each stride from `STRIDE` up."""
         # With one channel both layouts hold the same bytes, and only explicit strides say which is meant.
         features = self.stem(image[:, 0].contiguous().unsqueeze(4).movedim(4, 1))
         stride, by_stride = self.layout.stem_stride, {}
@@ -78,4 +81,4 @@ class Encoder(nn.Module):
                 features = self.pool(by_stride[stride])
             stride *= 2
             by_stride[stride] = features
-        return {stride: features for stride, features in by_stride.items() if stride >= 4}
+        return {stride: features for stride, features in by_stride.items() if stride >= STRIDE}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from custom_nets.ct.dicom_headers import Slice
 from custom_nets.ct.frames import Volume, affine_of
+from custom_nets.ct.location import nearest_slice
 from custom_nets.ct.lungs import AIR_BELOW_HU
 from custom_nets.ct.scans import Scan
 
@@ -12,9 +12,9 @@ MIDLINE_BAND_MM = 12
 
 def midline(volume: Volume) -> float | None:
     """World x of the gap between the lungs, or None unless two lungs are in view."""
-    if volume.lungs is None:
+    if volume.searched is None:
         return None
-    air = ((volume.hu[:, ::3, ::3] < AIR_BELOW_HU) & volume.lungs[:, ::3, ::3]).sum((1, 2))
+    air = ((volume.hu[:, ::3, ::3] < AIR_BELOW_HU) & volume.searched[:, ::3, ::3]).sum((1, 2))
     third = len(air) // 3
     gap = air[third : len(air) - third]
     if gap.min() >= 0.5 * min(air[:third].max(), air[-third:].max()):
@@ -28,11 +28,6 @@ def side(x: float, midline_x: float | None) -> str:
     if abs(x - midline_x) < MIDLINE_BAND_MM:
         return "Near the midline"
     return "Left" if x > midline_x else "Right"
-
-
-def nearest_slice(slices: list[Slice], point: np.ndarray) -> Slice:
-    normal = np.cross(*slices[0].steps.T)
-    return min(slices, key=lambda one: abs((point - one.position) @ normal))
 
 
 def slice_label(scan: Scan, point: np.ndarray) -> str:

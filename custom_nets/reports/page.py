@@ -42,12 +42,12 @@ def scan_page(scan: Scan, volume: Volume, nodules: np.ndarray, about: dict[str, 
         }
         for nodule in nodules
     ]
-    overviews = _overviews(volume, world_to_index(nodules, volume.origin))
+    overviews = _overviews(volume, world_to_index(nodules, volume.affine))
     return _TEMPLATES.get_template("scan.html").render(
         seriesuid=scan.seriesuid,
         size=scan.image.GetSize(),
         spacing=scan.image.GetSpacing(),
-        lungs_only=volume.lungs is not None,
+        lungs_only=volume.searched is not None,
         findings=findings,
         widest_gap=_widest_uneven_gap(scan),
         overviews=overviews,

@@ -11,7 +11,7 @@ from pydicom.sr.codedict import codes
 from pydicom.valuerep import DA, TM
 
 from custom_nets.ct.dicom_headers import Slice
-from custom_nets.reports.location import nearest_slice
+from custom_nets.ct.location import nearest_slice
 
 PRODUCT = "Nodule Zoo"
 DEVICE_UID = "2.25.163279804120391754026218645306147719021"

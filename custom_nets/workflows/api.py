@@ -1,27 +1,21 @@
 """Detection from Python."""
 
+import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
 
 from custom_nets.ct.scans import find_scans
-from custom_nets.detection.pipeline import Pipeline
+from custom_nets.detection.stages import apply_stages
+from custom_nets.errors import plain_errors
+from custom_nets.findings.result import Data, ScanResult
+from custom_nets.findings.table import Nodule
 from custom_nets.workflows.batch import BatchDetection, BatchResult
 from custom_nets.workflows.bundles import find_detector, load_detector_config
 
-
-@dataclass(frozen=True)
-class Nodule:
-    """A finding. `x`, `y` and `z` are its centre in LPS world millimetres."""
-
-    x: float
-    y: float
-    z: float
-    diameter_mm: float
-    probability: float
+logger = logging.getLogger(__name__)
 
 
 class NoduleDetector:
@@ -32,6 +26,10 @@ class NoduleDetector:
         threshold: the least probability of a nodule. None is the model's own.
         lungs: auto, none to search everything, or a mask file or a folder of masks.
         device: such as cpu or cuda:1. None is a GPU if there is one.
+        overrides: any other entries of the bundle's inference.json.
+
+    Attributes:
+        reading, finding: the stages before the detector, and from the detector on.
     """
 
     def __init__(
@@ -41,22 +39,38 @@ class NoduleDetector:
         threshold: float | None = None,
         lungs: str | Path = "auto",
         device: str | None = None,
+        **overrides: Any,
     ) -> None:
         self.bundle = find_detector(model)
-        overrides: dict[str, Any] = {
+        chosen = {
             "displayable_configs#threshold": threshold,
-            "lungs": lungs if lungs in ("auto", "none") else str(Path(lungs).resolve()),
+            "lungs": {"auto": None, "none": "none", "threshold": "threshold"}.get(
+                str(lungs), str(Path(lungs).resolve())
+            ),
             "device": device,
         }
-        config = load_detector_config(
-            self.bundle, **{key: value for key, value in overrides.items() if value is not None}
-        )
-        self.pipeline: Pipeline = config.get_parsed_content("pipeline")
+        given = {key: value for key, value in chosen.items() if value is not None}
+        with plain_errors():
+            self.config = load_detector_config(self.bundle, **given, **overrides)
+            self.reading, self.finding, self.model = (
+                self.config.get_parsed_content(f"evaluator#{key}") for key in ("reading", "finding", "model")
+            )
+
+    def run_stages(self, scan: str | Path | sitk.Image) -> Data:
+        """The dictionary that the last stage returns."""
+        return apply_stages(self.finding, apply_stages(self.reading, {"image": scan}))
+
+    def examine(self, scan: str | Path | sitk.Image) -> ScanResult:
+        """The findings of one DICOM folder, image file or image, and what could not be searched."""
+        return ScanResult.of(self.run_stages(scan))
 
     def detect(self, scan: str | Path | sitk.Image) -> list[Nodule]:
-        """The nodules of one DICOM folder, image file or image, best first."""
-        return [Nodule(*row) for row in self.pipeline.find(self.pipeline.read(scan))["nodules"].tolist()]
+        """The findings of `examine`, best first. What could not be searched is logged as a warning."""
+        result = self.examine(scan)
+        for reason in result.incomplete:
+            logger.warning("The search of %s is incomplete. %s", result.seriesuid, reason)
+        return list(result.findings)
 
     def detect_all(self, scans: str | Path | Iterable[str | Path], out: str | Path) -> BatchResult:
         """Do what `nodules detect` does. A bad scan is among the result's failures, and the rest finish."""
-        return BatchDetection(self.pipeline, find_scans(scans), out, self.bundle).detect()
+        return BatchDetection(self.reading, self.finding, self.model, find_scans(scans), out).detect()

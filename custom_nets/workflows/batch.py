@@ -1,24 +1,22 @@
 """Detection over many scans, into an output folder."""
 
-import hashlib
-import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ignite.engine import Engine
-from monai.engines import Evaluator
 from tqdm import tqdm
 
 from custom_nets.ct.lungs import check_masks_suffice
 from custom_nets.ct.scans import ScanSource
-from custom_nets.detection.pipeline import Data, Pipeline
+from custom_nets.detection.stages import Stage, apply_stages
 from custom_nets.engines import distributed
-from custom_nets.engines.run_record import describe, read_trained_on, seen_in_training, warn_if_seen
-from custom_nets.errors import InputError
+from custom_nets.engines.run_record import seen_in_training, warn_if_seen
+from custom_nets.errors import InputError, plain_errors
+from custom_nets.findings.result import Data, ScanResult
+from custom_nets.workflows.bundles import ModelIdentity
 from custom_nets.workflows.results import ResultsFolder
 
 logger = logging.getLogger(__name__)
@@ -26,85 +24,100 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BatchResult:
-    """Each finished scan's nodules, as rows of x, y, z, diameter and probability, and each failed scan's reason."""
+    """Each finished scan's result and each failed scan's reason, by seriesuid."""
 
-    nodules: dict[str, list[list[float]]]
+    results: dict[str, ScanResult]
     failures: dict[str, str]
 
+    @property
+    def nodules(self) -> dict[str, list[list[float]]]:
+        """Each finished scan's findings, as rows of x, y, z, diameter and probability."""
+        return {
+            seriesuid: [[one.x, one.y, one.z, one.diameter_mm, one.probability] for one in result.findings]
+            for seriesuid, result in self.results.items()
+        }
 
-class BatchDetection(Evaluator):
-    """Searches each scan that `output_dir` does not hold yet. Under torchrun, the processes share the scans."""
+
+class BatchDetection:
+    """Searches each scan that `output_dir` does not hold yet. Under torchrun, the processes share the scans.
+
+    Args:
+        reading: the first stages, which run on the next scan while `finding` runs on this one.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, scans: list[ScanSource], output_dir: str | Path, bundle_root: str | Path
+        self,
+        reading: Sequence[Stage],
+        finding: Sequence[Stage],
+        model: ModelIdentity,
+        scans: list[ScanSource],
+        output_dir: str | Path,
     ) -> None:
-        super().__init__(next(pipeline.detector.network.parameters()).device, [], decollate=False)
-        self.logger.setLevel(logging.CRITICAL)  # Ignite would log each error that it then raises
-        self.pipeline, self.scans, bundle = pipeline, scans, Path(bundle_root).resolve()
-        self.settings = _settings(pipeline)
-        self.folder = ResultsFolder(Path(str(output_dir)), bundle.name, self.settings)
-        self.seen = seen_in_training((scan.seriesuid for scan in scans), read_trained_on(bundle))
+        self.reading, self.finding, self.model, self.scans = reading, finding, model, scans
+        self.folder = ResultsFolder(Path(str(output_dir)), model.name, model.settings)
+        self.seen = seen_in_training((scan.seriesuid for scan in scans), model.trained_on)
         self.failures: dict[str, str] = {}
 
-    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+    def run(self) -> None:
         """For `monai.bundle`, which exits non-zero only on an exception."""
         if failures := self.detect().failures:
-            raise InputError("\n".join([f"{len(failures)} scans failed:", *failures.values()]))
+            raise InputError(" ".join([f"{len(failures)} scans failed:", *failures.values()]))
 
     def detect(self) -> BatchResult:
         if not self.scans:
             raise InputError("There is nothing to search. Pass `--dataset_dir` with a scan or a folder of scans.")
-        check_masks_suffice(self.settings["lungs"], len(self.scans))
-        distributed.start()
-        first = distributed.is_first()
-        pending = distributed.gathered(self.folder.open(self.scans) if first else [])
-        if first and len(pending) < len(self.scans):
-            logger.info("Skipping %d scans that %s already holds.", len(self.scans) - len(pending), self.folder.path)
-        if first:
-            warn_if_seen(self.seen)
-        if own := distributed.own_share(pending):
-            self.data_loader, self.state.epoch_length = self._read_ahead(own), len(own)
-            with tqdm(desc="Detecting", total=len(own), unit="scan", disable=None if first else True) as self._bar:
-                super().run()
-        self.failures = dict(distributed.gathered(list(self.failures.items())))
-        if first:
-            self.folder.close(self.failures)
-        distributed.stop()
+        check_masks_suffice(self.model.settings["lungs"], len(self.scans))
+        with distributed.sharing_work():
+            first = distributed.is_first()
+            pending = distributed.gathered(self.folder.open(self.scans) if first else [])
+            if first and len(pending) < len(self.scans):
+                skipped = len(self.scans) - len(pending)
+                logger.info("Skipping %d scans that %s already holds.", skipped, self.folder.path)
+            if first:
+                warn_if_seen(self.seen)
+            self._work_through(distributed.own_share(pending))
+            self.failures = dict(distributed.gathered(list(self.failures.items())))
+            if first:
+                self.folder.close(self.failures)
         results = self.folder.results()
         ids = (scan.seriesuid for scan in self.scans if scan.seriesuid in results)
-        return BatchResult({seriesuid: results[seriesuid]["nodules"] for seriesuid in ids}, self.failures)
+        return BatchResult({seriesuid: results[seriesuid] for seriesuid in ids}, self.failures)
+
+    def _work_through(self, sources: list[ScanSource]) -> None:
+        """While one scan is searched, the next is read and the last is written."""
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+            readings = [reader.submit(self._read, source) for source in sources[:1]]
+            writing: Future = writer.submit(bool)
+            bar = tqdm(sources, desc="Detecting", unit="scan", disable=None if distributed.is_first() else True)
+            for following, source in enumerate(bar, 1):
+                readings += [reader.submit(self._read, one) for one in sources[following : following + 1]]
+                with self._failing_alone(source):
+                    data, fingerprint = readings.pop(0).result()
+                    data = apply_stages(self.finding, data)
+                    writing.result()
+                    writing = writer.submit(self._write, source, data, fingerprint)
+            writing.result()
 
     def _read(self, source: ScanSource) -> tuple[Data, dict[str, str]]:
-        return self.pipeline.read(source.read()), self.folder.fingerprint(source)
+        return apply_stages(self.reading, {"image": source.read()}), self.folder.fingerprint(source)
 
-    def _read_ahead(self, sources: list[ScanSource]) -> Iterator[tuple[ScanSource, Future]]:
-        """Each scan is read while the one before it is searched."""
-        with ThreadPoolExecutor(1) as reader:
-            upcoming = reader.submit(self._read, sources[0])
-            for source, following in zip(sources, [*sources[1:], None], strict=True):
-                current, upcoming = upcoming, following and reader.submit(self._read, following)  # type: ignore[assignment]
-                yield source, current
+    def _write(self, source: ScanSource, data: Data, fingerprint: dict[str, str]) -> None:
+        about = {
+            "model_version": self.model.version,
+            "threshold": self.model.settings["threshold"],
+            "seen_in_training": source.seriesuid in self.seen,
+        }
+        with self._failing_alone(source):
+            self.folder.add(data, fingerprint, about)
 
-    def _iteration(self, engine: Engine, batch: Any) -> dict:
-        source, reading = batch
+    @contextmanager
+    def _failing_alone(self, source: ScanSource) -> Iterator[None]:
+        """A library's refusal of one odd scan must not cost the rest. A full disk, an OSError, does stop the batch."""
         try:
-            data, source_fingerprint = reading.result()
-            about = {"threshold": self.settings["threshold"], "seen_in_training": source.seriesuid in self.seen}
-            self.folder.add(self.pipeline.find(data), source_fingerprint, about)
+            with plain_errors():
+                yield
         except InputError as error:
-            self.failures[source.seriesuid] = str(error)
+            named = str(source.path) in str(error)
+            self.failures[source.seriesuid] = str(error) if named else f"{source.path}: {error}"
         except (ValueError, RuntimeError, MemoryError, LookupError, AttributeError) as error:
-            # A library's refusal of one odd scan must not cost the rest. A full disk, an OSError, does stop the batch.
             self.failures[source.seriesuid] = f"{source.path} could not be processed: {error!r}"
-        self._bar.update()
-        return {}
-
-
-def _settings(pipeline: Pipeline) -> dict[str, Any]:
-    model = hashlib.sha256(json.dumps(describe(pipeline.detector)).encode())
-    for tensor in pipeline.detector.network.state_dict().values():
-        model.update(tensor.cpu().numpy().tobytes())
-    settings = {"model": model.hexdigest()}
-    for transform in describe([*pipeline.preprocessing, *pipeline.postprocessing]):
-        settings |= {key: value for key, value in transform.items() if key != "_target_"}
-    return settings

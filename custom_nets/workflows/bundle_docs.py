@@ -6,8 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from torch import nn
 
-from custom_nets.networks.classifier import CandidateClassifier, TwoStageNetwork
-from custom_nets.networks.detector import STRIDE, DetectionNetwork
+from custom_nets.networks.classifier import CandidateClassifier
+from custom_nets.networks.detector import DetectionNetwork
+from custom_nets.networks.encoder import STRIDE
 
 FORMAT_VERSION = 1
 BUNDLE_VERSION = "0.1.0"
@@ -22,7 +23,7 @@ def parameter_count(network: nn.Module) -> int:
 def _task(network: nn.Module) -> str:
     if isinstance(network, CandidateClassifier):
         return "Classifies candidate lung nodules in chest CT as true or false"
-    return "Detects lung nodules in chest CT" + (", in two stages" if isinstance(network, TwoStageNetwork) else "")
+    return "Detects lung nodules in chest CT"
 
 
 def _tensor(kind: str, form: str, channels: int, shape: list[Any], meaning: str) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def _tensor(kind: str, form: str, channels: int, shape: list[Any], meaning: str)
 
 def metadata(name: str, network: nn.Module) -> dict[str, Any]:
     """configs/metadata.json, by MONAI's bundle specification."""
-    first = network.proposer if isinstance(network, TwoStageNetwork) else network
+    first = network
     if isinstance(first, DetectionNetwork):
         side, channels = f"{first.size_multiple}*n", 5 * len(first.anchor_diameters)
         output = _tensor(

@@ -18,6 +18,7 @@ from custom_nets.engines.validation import DetectorMarks, LabelledScans, Validat
 from custom_nets.errors import InputError
 from custom_nets.files import read_json, write_json
 from custom_nets.findings.csv_tables import MARK, marks_table, read_table, write_table
+from custom_nets.findings.table import Findings
 from custom_nets.reports.plots import plot_cpm_bars, plot_froc
 from custom_nets.scoring.matching import match
 from custom_nets.scoring.summary import summarise
@@ -123,8 +124,12 @@ class CrossValidation:
     def _summarise(self) -> dict[str, Any]:
         done = [fold for fold in self.folds if self._predictions(fold).exists()]
         marks = pd.concat([read_table(self._predictions(fold), ["seriesuid", *MARK]) for fold in done])
-        nodules = marks_table({item["seriesuid"]: boxes_to_spheres(item["box"]) for item in self.items})
-        excluded = marks_table({item["seriesuid"]: np.reshape(item["excluded"], (-1, 4)) for item in self.items})
+        nodules = marks_table(
+            {item["seriesuid"]: Findings.of_spheres(boxes_to_spheres(item["box"])) for item in self.items}
+        )
+        excluded = marks_table(
+            {item["seriesuid"]: Findings.of_spheres(np.reshape(item["excluded"], (-1, 4))) for item in self.items}
+        )
 
         def summary_of(*folds: int) -> dict[str, Any]:
             return summarise(match(marks, nodules, excluded, [item["seriesuid"] for item in self._tested(*folds)]))

@@ -11,11 +11,11 @@ from monai.visualize import GradCAM
 from torch import Tensor, nn
 
 from custom_nets.ct.cropping import Crop
-from custom_nets.ct.frames import grid_image
+from custom_nets.ct.frames import grid_image, index_to_world, world_to_index
 from custom_nets.ct.image_files import write_image
+from custom_nets.ct.meta_tensors import from_meta_tensor
 from custom_nets.errors import InputError
-from custom_nets.networks.classifier import TwoStageNetwork
-from custom_nets.networks.detector import DetectionNetwork
+from custom_nets.networks.detector import DetectionNetwork, anchor_logits
 from custom_nets.reports.plots import plot_patches
 from custom_nets.reports.views import PLANES
 from custom_nets.workflows.api import NoduleDetector
@@ -35,7 +35,7 @@ class _CentreLogit(nn.Module):
                 module.inplace = False  # it would overwrite what Grad-CAM's hooks keep
 
     def forward(self, image: Tensor) -> Tensor:
-        logits = self.network(image)[:, ::5]
+        logits = anchor_logits(self.network(image))
         middle = slice(logits.shape[2] // 2 - 1, logits.shape[2] // 2 + 1)
         return logits[:, :, middle, middle, middle].flatten(1).amax(1, keepdim=True)
 
@@ -63,15 +63,17 @@ def explain(
     lungs: str = "auto",
 ) -> list[Path]:
     """Write a picture, and a NIfTI map on the scan's grid for each layer of the detector. Return the files."""
-    pipeline = NoduleDetector(model, lungs=lungs).pipeline
-    data, network = pipeline.find(pipeline.read(scan)), pipeline.detector.network
-    if finding > len(data["marks"]):
-        raise InputError(f"{scan} has only {len(data['marks'])} marks, so there is no finding {finding}.")
-    network = network.proposer if isinstance(network, TwoStageNetwork) else network
+    detector = NoduleDetector(model, lungs=lungs)
+    data, network = detector.run_stages(scan), detector.config.get_parsed_content("network")
+    if finding > len(data["candidates"]):
+        raise InputError(f"{scan} has only {len(data['candidates'])} marks, so there is no finding {finding}.")
     layers = layers or [f"decoder.{len(network.decoder) - 1}", *(["interaction"] if network.ciu else [])]
-    volume, image, intensity = data["volume"], data["scan"].image, pipeline.detector.intensity
-    crop = Crop(np.floor(data["marks"][finding - 1, :3]) + 0.5, np.eye(3), CROP_SIZE)
-    centre, pixels = volume.origin + crop.centre, intensity.scaled(crop.cut(volume, intensity))
+    image, intensity = data["scan"].image, detector.config.get_parsed_content("intensity")
+    volume, mark = from_meta_tensor(data["image"], data["searched"]), data["candidates"][finding - 1]
+    index = np.floor(world_to_index(mark.centre[None], volume.affine)) + 0.5
+    # Along the world's axes, however the stages have turned the image.
+    crop = Crop(index[0], np.linalg.inv(volume.affine[:3, :3]), CROP_SIZE)
+    (centre,), pixels = index_to_world(index, volume.affine), intensity.scaled(crop.cut(volume, intensity))
     files, rows = [Path(out, f"finding_{finding}.png")], {}
     for layer in layers:
         with torch.enable_grad():

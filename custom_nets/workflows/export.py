@@ -15,7 +15,7 @@ from custom_nets.engines.checkpoints import BEST_WEIGHTS
 from custom_nets.engines.run_record import FORMAT_VERSION, RUN_FILE, TRAINED_ON, describe, read_trained_on
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, read_json, write_json
-from custom_nets.networks.classifier import CandidateClassifier, TwoStageNetwork
+from custom_nets.networks.classifier import CandidateClassifier
 from custom_nets.networks.detector import DetectionNetwork
 from custom_nets.networks.weights import load_weights, save_weights
 from custom_nets.workflows.bundle_docs import metadata, model_card

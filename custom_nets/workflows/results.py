@@ -12,12 +12,14 @@ import pandas as pd
 
 from custom_nets.ct.image_files import stored_files
 from custom_nets.ct.lungs import mask_file
+from custom_nets.ct.meta_tensors import from_meta_tensor
 from custom_nets.ct.scans import ScanSource
-from custom_nets.detection.pipeline import Data
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, read_json, remove_partials, safe_name, write_json
 from custom_nets.findings.csv_tables import marks_table, write_table
 from custom_nets.findings.markups import slicer_markups
+from custom_nets.findings.result import Data, ScanResult
+from custom_nets.findings.table import Findings, Nodule
 from custom_nets.reports.page import index_page, scan_page
 
 logger = logging.getLogger(__name__)
@@ -63,20 +65,22 @@ class ResultsFolder:
         return pending
 
     def add(self, data: Data, source_fingerprint: dict[str, str], about: dict[str, Any]) -> None:
-        scan, nodules = data["scan"], data["nodules"]
+        scan, nodules = data["scan"], _as_rows(data["findings"])
         with atomic(self._folder(scan.seriesuid)) as folder:
             folder.mkdir()
-            page = scan_page(scan, data["volume"], nodules, about | {"model": self.model})
+            page = scan_page(
+                scan, from_meta_tensor(data["image"], data["searched"]), nodules, about | {"model": self.model}
+            )
             (folder / "report.html").write_text(page, "utf-8", "backslashreplace")
             write_json(folder / "nodules.mrk.json", slicer_markups(nodules))
             if scan.slices and self._write_structured_report:
                 self._write_structured_report(scan.slices, nodules, self.model, folder / "nodules.sr.dcm")
-            marks = {key: data[key].tolist() for key in ("nodules", "candidates")}
+            marks = {"nodules": nodules.tolist(), "candidates": _as_rows(data["candidates"]).tolist()}
             write_json(folder / RESULT, {"seriesuid": scan.seriesuid, "input": source_fingerprint, **marks})
 
     def close(self, failures: dict[str, str]) -> None:
         """Write the tables and the index, over every scan in the folder."""
-        results = self.results()
+        results = self._stored()
         self.failures = {key: why for key, why in (self.failures | failures).items() if key not in results}
         self._write_manifest()
         failed = [{"seriesuid": seriesuid, "failure": why} for seriesuid, why in self.failures.items()]
@@ -84,7 +88,7 @@ class ResultsFolder:
         status += [(key, "done", str(len(result["nodules"])), "") for key, result in results.items()]
         write_table(pd.DataFrame(status, columns=["seriesuid", "status", "nodules", "reason"]), self.path / "scans.csv")
         for key in ("nodules", "candidates"):
-            marks = {seriesuid: np.reshape(result[key], (-1, 5)) for seriesuid, result in results.items()}
+            marks = {seriesuid: _from_rows(result[key]) for seriesuid, result in results.items()}
             write_table(marks_table(marks), self.path / f"{key}.csv")
         done = [result | {"folder": safe_name(seriesuid)} for seriesuid, result in results.items()]
         with atomic(self.path / "index.html") as partial:
@@ -100,7 +104,13 @@ class ResultsFolder:
                 content.update(hashlib.file_digest(file, "sha256").digest())
         return {"place": hashlib.sha256(bytes(source.path.resolve())).hexdigest(), "content": content.hexdigest()}
 
-    def results(self) -> dict[str, dict[str, Any]]:
+    def results(self) -> dict[str, ScanResult]:
+        return {
+            key: ScanResult(key, _from_rows(one["nodules"]), _from_rows(one["candidates"]))
+            for key, one in self._stored().items()
+        }
+
+    def _stored(self) -> dict[str, dict[str, Any]]:
         """Each finished scan's result.json, by seriesuid."""
         results = (read_json(path) for path in sorted(self.path.glob(f"[!.]*/{RESULT}")))
         return {result["seriesuid"]: result for result in results}
@@ -131,6 +141,14 @@ class ResultsFolder:
             logger.warning('No DICOM SR is written. For that, install the extra: pip install ".[dicom]" in a clone.')
             return None
         return write_structured_report
+
+
+def _as_rows(findings: Findings) -> np.ndarray:
+    return np.column_stack([findings.spheres, findings.column("probability")])
+
+
+def _from_rows(rows: list[list[float]]) -> Findings:
+    return Findings(Nodule(*row) for row in rows)
 
 
 def _was_retried(failed_id: str, sources: list[ScanSource]) -> bool:

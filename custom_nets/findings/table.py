@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
+from uuid import NAMESPACE_OID, uuid5
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,7 @@ class Nodule:
         review: kept or rejected, once a reader has decided.
         note: the reader's own text.
         core_mm: that core whatever the density, in case a reader calls the nodule part-solid.
+        tracking_uid: set where it is known to be a finding of an earlier scan. See `tracked_as`.
         axes: the ends of the long and of the short axis.
         outline: a mask of 0 and 1 on a small grid of its own. It is not stored with the other fields.
         extra: fields that a user's own stage adds.
@@ -58,6 +60,7 @@ class Nodule:
     review: str | None = None
     note: str | None = None
     core_mm: float | None = field(default=None, repr=False)
+    tracking_uid: str | None = field(default=None, repr=False)
     axes: tuple[Segment, Segment] | None = field(default=None, repr=False)
     outline: "sitk.Image | None" = field(default=None, repr=False, compare=False)
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -65,6 +68,14 @@ class Nodule:
     @property
     def centre(self) -> np.ndarray:
         return np.array([self.x, self.y, self.z])
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind.capitalize()} {self.finding}"
+
+    def tracked_as(self, seriesuid: str) -> str:
+        """Its DICOM tracking UID: an earlier scan's, or else one that is the same whenever it is asked for."""
+        return self.tracking_uid or f"2.25.{uuid5(NAMESPACE_OID, ascii((seriesuid, self.x, self.y, self.z))).int}"
 
     def with_fields(self, **values: Any) -> "Nodule":
         """A copy with these values. A name that is not a field goes into `extra`."""
@@ -74,7 +85,7 @@ class Nodule:
 
 
 _FIELDS = [one.name for one in fields(Nodule)]
-COLUMNS = [name for name in _FIELDS if name not in ("core_mm", "axes", "outline", "extra")]
+COLUMNS = [name for name in _FIELDS if name not in ("core_mm", "tracking_uid", "axes", "outline", "extra")]
 """The fields that a table shows, in its order."""
 
 
@@ -131,6 +142,9 @@ class Findings(tuple[Nodule, ...]):
 
     def where(self, chosen: Iterable[bool]) -> "Findings":
         return Findings(one for one, keep in zip(self, chosen, strict=True) if keep)
+
+    def not_rejected(self) -> "Findings":
+        return self.where(one.review != "rejected" for one in self)
 
     def best_first(self, count: int | None = None) -> "Findings":
         """By falling probability, and at most `count`."""

@@ -1,0 +1,1 @@
+"""Findings as a DICOM segmentation and measurement report. Needs the extra `dicom`."""

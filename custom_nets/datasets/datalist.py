@@ -34,6 +34,8 @@ def read_items(dataset_dirs: Folders) -> list[Item]:
                 "Run `nodules prepare` again."
             )
         for item in dataset["items"]:
+            for outline in item.get("outlines", []):
+                outline["mask"] = str(folder.resolve() / outline["mask"])
             items.append(item | {key: str(folder.resolve() / item[key]) for key in ("image", "lungs") if item[key]})
     if repeated := [key for key, count in Counter(item["seriesuid"] for item in items).items() if count > 1]:
         raise InputError(f"{repeated[0]} is in two of the data sets. Prepare each scan once, under an id of its own.")

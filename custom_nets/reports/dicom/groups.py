@@ -81,6 +81,10 @@ def _evaluations(finding: Nodule) -> Iterator[Dataset]:
             yield items.code(name, terms.ANSWERS[answer])
     if finding.lung_rads:
         yield items.code(terms.LUNG_RADS, terms.category(finding.lung_rads))
-    for name, words in ((terms.REVIEW, finding.review), (DCM.Comment, finding.note)):
-        if words and words.strip():
+    for name, words in (
+        (terms.CHANGE, finding.extra.get("change")),
+        (terms.REVIEW, finding.review),
+        (DCM.Comment, finding.note),
+    ):
+        if isinstance(words, str) and words.strip():
             yield items.text(name, words)

@@ -11,6 +11,9 @@ from pydicom.uid import ComprehensiveSRStorage, ExplicitVRLittleEndian, Segmenta
 
 from custom_nets.files import atomic
 from custom_nets.findings.result import ScanResult
+from custom_nets.findings.table import Nodule
+from custom_nets.measuring.categories import Verdict, fleischner, scan_lung_rads
+from custom_nets.measuring.guidelines import BASIS
 from custom_nets.reports.dicom import items, terms
 from custom_nets.reports.dicom.groups import measurement_group
 from custom_nets.reports.dicom.items import MODIFIER, OBSERVATION, children_named, dataset_with
@@ -68,26 +71,40 @@ def _algorithm(origin: Origin) -> Iterator[Dataset]:
 
 def _conclusions(result: ScanResult, origin: Origin) -> Iterator[Dataset]:
     searched, left = origin.threshold is not None, result.findings.not_rejected()
+    clean = searched and not (result.incomplete or result.findings or result.too_small)
     if searched and left:
         some, whole = DCM.NotAllAlgorithmsSucceededWithFindings, DCM.AllAlgorithmsSucceededWithFindings
         yield items.code(DCM.CADProcessingAndFindingsSummary, some if result.incomplete else whole)
-    elif searched and not (result.incomplete or result.findings or result.too_small):
+    elif clean:
         yield items.code(DCM.CADProcessingAndFindingsSummary, DCM.AllAlgorithmsSucceededWithoutFindings)
     rejected = len(result.findings) - len(left)
     for applies, sentence in (
         (not searched, "The scan was not searched. Only the places that were given were measured."),
         (searched and result.incomplete, "The search was incomplete, so a lesion could have gone unseen."),
-        (
-            searched and not (result.incomplete or result.findings or result.too_small),
-            "No nodule reached the threshold.",
-        ),
+        (clean, "No nodule reached the threshold."),
         (result.too_small, f"Findings left out as too small: {len(result.too_small)}."),
         (rejected, f"Findings that a reader rejected: {rejected}."),
     ):
         if applies:
             yield items.text(terms.SUMMARY, sentence)
+    if searched:
+        yield from _categories(result)
     yield from (items.text(terms.INCOMPLETE, reason) for reason in result.incomplete)
     yield from (items.text(terms.REMARK, remark) for remark in origin.remarks)
+
+
+def _categories(result: ScanResult) -> Iterator[Dataset]:
+    """After a comparison the findings hold follow-up categories, and Fleischner's advice for a first scan is void."""
+    if any("change" in one.extra for one in result.findings):
+        yield items.code(terms.LUNG_RADS, terms.category(scan_lung_rads(result, _as_stated).value))
+    else:
+        yield items.code(terms.LUNG_RADS, terms.category(scan_lung_rads(result).value))
+        yield items.text(terms.FLEISCHNER, "{} ({})".format(*fleischner(result)))
+    yield items.text(terms.SUMMARY, BASIS)
+
+
+def _as_stated(finding: Nodule) -> Verdict:
+    return Verdict(finding.lung_rads or "0", "")
 
 
 def _envelope(source: Source, segments: Segments | None, origin: Origin) -> Dataset:

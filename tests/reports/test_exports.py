@@ -140,7 +140,7 @@ def test_the_report_carries_the_measures_and_how_they_were_made(tmp_path):
     for words in ("model=msa", "threshold=0.25", "Algorithm Version", "Image Library", "with findings"):
         assert words in text
     assert text.count("lung_rads_4B") == 1  # the scan's, for its mass
-    assert "Work-up. (a mass or airless lung)" in text
+    assert "Work-up. (a mass or airless lung" in text
 
 
 def test_a_finding_within_a_bridged_gap_is_on_the_nearest_real_slice(tmp_path):

@@ -1,5 +1,6 @@
 """What a DICOM file's header says of the CT slices in it."""
 
+import re
 import struct
 import warnings
 from dataclasses import dataclass
@@ -9,12 +10,25 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.uid import CTImageStorage, MediaStorageDirectoryStorage
+from pydicom.uid import (
+    CTImageStorage,
+    EnhancedCTImageStorage,
+    LegacyConvertedEnhancedCTImageStorage,
+    MediaStorageDirectoryStorage,
+)
 
+from custom_nets.ct.input_files import ZIP_ERRORS, InputFile
 from custom_nets.errors import InputError
 
+CT, SCOUT, PROJECTION = "CT", "scout", "MIP or MinIP"
+PARSE_ERRORS = (OSError, EOFError, ValueError, TypeError, AttributeError, LookupError, struct.error,
+                BytesLengthException, *ZIP_ERRORS)  # fmt: skip
+_CT_OR_NO_CLASS = ("", CTImageStorage, EnhancedCTImageStorage, LegacyConvertedEnhancedCTImageStorage)
+_SERIES_GROUP = 0x00200000
+_PROJECTION = re.compile(r"(?<![A-Z])(M|MIN.?|MAX.?)IPS?(?![A-Z])", re.IGNORECASE)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Slice:
     """One frame of a CT file.
 
@@ -24,93 +38,145 @@ class Slice:
         position: (3,) world position of its first pixel.
         steps: (3, 2) world steps to the next column and to the next row.
         shape: rows and columns.
+        rescale: the slope and intercept that give Hounsfield units, if it states them.
+        acquisition: its AcquisitionNumber.
     """
 
-    path: Path
+    file: InputFile
     frame: int
     number: int | None
     position: np.ndarray
     steps: np.ndarray
     shape: tuple[int, int]
+    rescale: tuple[float, float] | None
+    acquisition: str
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
 
     def header(self) -> pydicom.Dataset:
         """A fresh copy of its file's data set, without the pixels. Use this, since `path` may lie within a zip."""
-        return pydicom.dcmread(self.path, stop_before_pixels=True, force=True)
+        with self.file.open() as stream:
+            return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
 
 
 @dataclass(frozen=True)
 class Header:
-    """`slices` is empty for anything but a positioned CT image; `kind` then says what the file is."""
+    """A DICOM file. Anonymisers may leave any of its ids empty.
 
+    Attributes:
+        kind: CT for a cross-section in Hounsfield units, or else what it is instead.
+        slices: its frames, if it is CT and states where they lie.
+    """
+
+    file: InputFile
     seriesuid: str
+    series_number: str
+    study: str
     patient: str
     kind: str
+    frames: int
     slices: list[Slice]
 
 
-def read_header(path: Path) -> Header | None:
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is a truncated or damaged DICOM file. Copy it again, or remove it.")
+
+
+def read_header(file: InputFile) -> Header | None:
     """The header of a DICOM file, or None for any other file."""
-    named_dicom = path.suffix.lower() in (".dcm", ".ima")
-    bare = False
+    sure = file.path.suffix.lower() in (".dcm", ".ima")
     try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            bare = file.peek(2)[:2] == b"\x08\x00"  # old archives omit the preamble
-            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=named_dicom or bare)
-            if dataset.file_meta.get("MediaStorageSOPClassUID") == MediaStorageDirectoryStorage:
+        with warnings.catch_warnings(action="ignore"), file.open() as stream:
+            start = stream.read(132)
+            sure |= start[128:] == b"DICM"
+            if not sure and start[:2] not in (b"\x02\x00", b"\x08\x00"):  # old archives omit the preamble
                 return None
-            header = Header(
-                str(dataset.SeriesInstanceUID),
-                str(dataset.get("PatientID", "")),
-                _kind(dataset),
-                _slices(path, dataset),
-            )
-            syntax = dataset.file_meta.get("TransferSyntaxUID")
-            if header.slices and not (syntax and (syntax.is_compressed or syntax.is_deflated)):
-                pixel_bytes = len(header.slices) * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
-                if path.stat().st_size - file.tell() < pixel_bytes:  # GDCM would fill the rest with zeros
-                    raise EOFError
-            return header
-    except InvalidDicomError:
+            stream.seek(0)
+            dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+            sure |= "SOPClassUID" in dataset or "Modality" in dataset
+            return _header(file, dataset) if sure else None
+    except PermissionError as error:
+        raise InputError(f"{file.path} cannot be read: {error.strerror}. Check its permissions.") from error
+    except (*PARSE_ERRORS, InvalidDicomError) as error:
+        if sure or isinstance(error, ZIP_ERRORS):
+            raise damaged(file.path) from error
         return None
-    except (OSError, EOFError, ValueError, TypeError, AttributeError, IndexError, NotImplementedError,
-            struct.error, BytesLengthException) as error:  # fmt: skip
-        if bare and not named_dicom:
-            return None
-        raise InputError(f"{path} is a truncated or damaged DICOM file. Copy it again, or remove it.") from error
+
+
+def _text(dataset: pydicom.Dataset, keyword: str) -> str:
+    value = dataset.get(keyword)
+    return "" if value is None else str(value)
+
+
+def _header(file: InputFile, dataset: pydicom.Dataset) -> Header | None:
+    sop_class = _text(dataset, "SOPClassUID") or _text(dataset.file_meta, "MediaStorageSOPClassUID")
+    if sop_class == MediaStorageDirectoryStorage:
+        return None
+    if max(dataset.keys(), default=0) < _SERIES_GROUP:
+        raise EOFError
+    kind, frames = _kind(dataset), int(dataset.get("NumberOfFrames") or 1)
+    slices = _slices(file, dataset, frames) if kind == CT else []
+    if kind == CT and not slices:
+        if sop_class not in _CT_OR_NO_CLASS:
+            kind = "captured"
+        elif "Rows" not in dataset:
+            raise EOFError
+    series, number = _text(dataset, "SeriesInstanceUID"), _text(dataset, "SeriesNumber")
+    study, patient = _text(dataset, "StudyInstanceUID"), _text(dataset, "PatientID")
+    return Header(file, series, number, study, patient, kind, frames, slices)
 
 
 def _kind(dataset: pydicom.Dataset) -> str:
-    if "LOCALIZER" in (dataset.get("ImageType") or ()):
-        return "scout"
-    return str(dataset.get("Modality") or ("CT" if dataset.get("SOPClassUID") == CTImageStorage else "unknown"))
+    image_type = _text(dataset, "ImageType")
+    if (modality := _text(dataset, "Modality") or CT) != CT:
+        return modality
+    if "LOCALIZER" in image_type:
+        return SCOUT
+    if "SCREEN SAVE" in image_type or dataset.get("SamplesPerPixel", 1) != 1:
+        return "captured"
+    labels = f"{image_type} {_text(dataset, 'VolumeBasedCalculationTechnique')}"
+    # "Thin slices for MIP" are the scan itself.
+    if _PROJECTION.search(labels) or (
+        _PROJECTION.search(_text(dataset, "SeriesDescription"))
+        and not ("ORIGINAL" in image_type and float(dataset.get("SliceThickness") or np.inf) < 3)
+    ):
+        return PROJECTION
+    return CT
 
 
-def _frame_group(dataset: pydicom.Dataset, frame: int, name: str) -> Any:
-    """Where a frame's attributes stand: in a functional group of an enhanced file, else in the data set itself."""
-    if "PerFrameFunctionalGroupsSequence" not in dataset:
-        return dataset
-    own = dataset.PerFrameFunctionalGroupsSequence[frame]
-    return (own if name in own else dataset.SharedFunctionalGroupsSequence[0])[name][0]
-
-
-def _slices(path: Path, dataset: pydicom.Dataset) -> list[Slice]:
-    frames = len(dataset.get("PerFrameFunctionalGroupsSequence", ()))
-    is_slice = (
-        frames
-        or ("ImagePositionPatient" in dataset and "PixelSpacing" in dataset)
-        or dataset.get("SOPClassUID") == CTImageStorage
-    )
-    if _kind(dataset) != "CT" or not is_slice or dataset.get("SamplesPerPixel", 1) != 1:
+def _slices(file: InputFile, dataset: pydicom.Dataset, frames: int) -> list[Slice]:
+    """Every frame, or none unless all are placed."""
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
+    shared = dataset.get("SharedFunctionalGroupsSequence") or []
+    if frames != max(len(per_frame), 1) or "Rows" not in dataset:
         return []
-    shape = (int(dataset.Rows), int(dataset.Columns))
-    if not frames and not dataset.get("ImagePositionPatient"):
-        return []
-    slices = []
-    for frame in range(max(frames, 1)):
-        position = _frame_group(dataset, frame, "PlanePositionSequence").ImagePositionPatient
-        cosines = _frame_group(dataset, frame, "PlaneOrientationSequence").ImageOrientationPatient
-        between_rows, between_columns = _frame_group(dataset, frame, "PixelMeasuresSequence").PixelSpacing
-        steps = np.array(cosines, float).reshape(2, 3).T * [float(between_columns), float(between_rows)]
-        number = frame + 1 if frames else dataset.get("InstanceNumber")
-        slices.append(Slice(path, frame, number and int(number), np.array(position, float).reshape(3), steps, shape))
+
+    def value(frame: int, group: str, keyword: str) -> Any:
+        """An enhanced file keeps it in a functional group, the frame's own or a shared one."""
+        groups = (one[group][0] for one in (*per_frame[frame : frame + 1], *shared) if one.get(group))
+        return next(groups, dataset).get(keyword)
+
+    slices, shape = [], (int(dataset.Rows), int(dataset.Columns))
+    for frame in range(frames):
+        position = value(frame, "PlanePositionSequence", "ImagePositionPatient")
+        cosines = value(frame, "PlaneOrientationSequence", "ImageOrientationPatient")
+        spacing = value(frame, "PixelMeasuresSequence", "PixelSpacing")
+        if not (position and cosines and spacing):
+            return []
+        steps = np.array(cosines, float).reshape(2, 3).T * np.array(spacing, float)[::-1]
+        position = np.array(position, float).reshape(3)
+        if not np.isfinite(position).all() or not np.linalg.det(steps.T @ steps) > 0:
+            return []
+        slope, intercept = (
+            value(frame, "PixelValueTransformationSequence", name) for name in ("RescaleSlope", "RescaleIntercept")
+        )
+        rescale = None if intercept in (None, "") else (float(slope or 1), float(intercept))
+        number = frame + 1 if per_frame else dataset.get("InstanceNumber")
+        acquisition = value(frame, "FrameContentSequence", "FrameAcquisitionNumber") or _text(
+            dataset, "AcquisitionNumber"
+        )
+        number = None if number in (None, "") else int(number)
+        slices.append(Slice(file, frame, number, position, steps, shape, rescale, str(acquisition)))
     return slices

@@ -1,8 +1,12 @@
 """NIfTI, MetaImage and NRRD files."""
 
+import logging
+import math
 import os
 import re
 import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,7 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 
 from custom_nets.ct.checks import check_geometry
@@ -17,9 +22,19 @@ from custom_nets.ct.frames import RAS_TO_LPS, affine_of, image_from
 from custom_nets.errors import InputError
 from custom_nets.files import atomic
 
-ENDINGS = (".nii.gz", ".nii", ".mhd", ".mha", ".nrrd", ".nhdr")
-DETACHED = (".mhd", ".nhdr")
+logger = logging.getLogger(__name__)
+
+ENDINGS = (".nii.gz", ".nii", ".mhd", ".mha", ".nrrd", ".nhdr", ".hdr")
+DETACHED = (".mhd", ".nhdr", ".hdr")
 MM_PER_NIFTI_UNIT = {1: 1000.0, 3: 0.001}
+BEST_COMPRESSION = 1100  # deflate cannot reach it
+READ_ERRORS = (RuntimeError, OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
+_THREE_SPACINGS = re.compile(
+    rb"^[ \t]*(Element(Spacing|Size) *=|(space ?directions|spacings):)([^\n\d]*+[\d.]++){3}",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+GeometryCheck = Callable[[str, Sequence[int], np.ndarray], None]
 
 
 def image_id(path: Path) -> str | None:
@@ -28,16 +43,24 @@ def image_id(path: Path) -> str | None:
 
 
 def _is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith((".nii", ".nii.gz"))
+    return path.name.lower().endswith((".nii", ".nii.gz", ".hdr"))
+
+
+def _text_header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2**16)
 
 
 def stored_files(path: Path) -> list[Path]:
     """An image file, and the data file that it names if it is only a header. Absent ones are left out."""
     files = [path]
-    if path.suffix.lower() in DETACHED and path.is_file():
-        named = re.findall(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", path.read_bytes(), re.MULTILINE)
-        files += [path.parent / os.fsdecode(name) for name in named]
-    return [file for file in files if file.is_file()]
+    if path.suffix.lower() == ".hdr":
+        files.append(path.with_suffix(".IMG" if path.suffix.isupper() else ".img"))
+    elif path.suffix.lower() in DETACHED:
+        with suppress(OSError):  # reading it will say why
+            named = re.findall(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", _text_header(path), re.MULTILINE)
+            files += [path.parent / os.fsdecode(name) for name in named]
+    return [file for file in files if os.path.isfile(file)]  # noqa: PTH113
 
 
 def itk_path(path: Path) -> str:
@@ -47,46 +70,83 @@ def itk_path(path: Path) -> str:
     raise InputError(f"The path {bytes(path)!r} is not UTF-8. Rename the file or its folder.")
 
 
-def read_image(path: Path) -> sitk.Image:
+def read_image(path: Path, check: GeometryCheck = check_geometry) -> sitk.Image:
+    """`check` sees the size and affine that the header claims, before any voxel is read."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
-        return _read_nifti(path) if _is_nifti(path) else _read_itk(path)
+        return _read_nifti(path, check) if _is_nifti(path) else _read_itk(path, check)
     except InputError:
         raise
-    except (RuntimeError, OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from error
+    except READ_ERRORS as error:
         detached = path.suffix.lower() in DETACHED
-        cause = "its data file (.raw or .zraw) is missing or truncated" if detached else "it is truncated or damaged"
+        cause = (
+            "its data file (.raw, .zraw or .img) is missing or truncated" if detached else "it is truncated or damaged"
+        )
         raise InputError(f"{path} cannot be read: {cause}. Copy or export it again.") from error
 
 
-def _read_nifti(path: Path) -> sitk.Image:
+def _read_nifti(path: Path, check: GeometryCheck) -> sitk.Image:
     """Through nibabel, because ITK refuses a sheared affine and reads a truncated file without a word."""
     nifti = nibabel.load(path, mmap=False)
-    assert isinstance(nifti, nibabel.Nifti1Image)
-    if not (nifti.header["sform_code"] or nifti.header["qform_code"]):
+    if not isinstance(nifti, nibabel.Nifti1Pair) or not (nifti.header["sform_code"] or nifti.header["qform_code"]):
         raise InputError(f"{path} states no orientation (no sform or qform). Convert it again from the original scan.")
-    affine = RAS_TO_LPS @ nifti.affine
-    affine[:3] *= MM_PER_NIFTI_UNIT.get(int(nifti.header["xyzt_units"]) & 7, 1)
-    check_geometry(str(path), nifti.shape, affine)
+    affine = _nifti_affine(path, nifti.header)
+    check(str(path), nifti.shape, affine)
     proxy: Any = nifti.dataobj
+    # nibabel would claim the memory first.
+    stored = sum(file.stat().st_size for file in stored_files(path)) * (
+        BEST_COMPRESSION if path.suffix.lower() == ".gz" else 1
+    )
+    if math.prod(nifti.shape) * proxy.dtype.itemsize > stored:
+        raise EOFError
     scaled = (proxy.slope, proxy.inter) != (1, 0) or proxy.dtype.kind == "f"
     voxels = np.asarray(proxy, np.float32 if scaled else proxy.dtype.newbyteorder("="))
     return image_from(voxels.reshape(nifti.shape[:3], order="F").T, affine)
 
 
-def _read_itk(path: Path) -> sitk.Image:
+def _nifti_affine(path: Path, header: Any) -> np.ndarray:
+    """Where sform and qform differ by more than the shear that a qform cannot hold, it is the one that ITK takes."""
+    if not header["sform_code"]:
+        with ImageOpener(str(path)) as file:  # nibabel has put 1 for a spacing of 0
+            _check_spacing(path, type(header).from_fileobj(file, check=False)["pixdim"][1:4].all())
+    elif header["qform_code"]:
+        unsheared = header.copy()
+        unsheared.set_qform(header.get_sform())
+        if not np.allclose(unsheared.get_qform(), header.get_qform(), atol=2e-3):
+            logger.warning("The sform and the qform of %s disagree. It is placed as ITK and 3D Slicer place it.", path)
+            return _itk_header(path)[1]
+    affine = RAS_TO_LPS @ header.get_best_affine()
+    affine[:3] *= MM_PER_NIFTI_UNIT.get(int(header["xyzt_units"]) & 7, 1)
+    return affine
+
+
+def _check_spacing(path: Path, stated: bool) -> None:
+    if not stated:
+        raise InputError(f"{path} states no spacing, so every size would be wrong. Convert it again from the original.")
+
+
+def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, np.ndarray]:
     reader = sitk.ImageFileReader()
     reader.SetFileName(itk_path(path))
     reader.ReadImageInformation()
-    size, axes = reader.GetSize(), reader.GetDimension()
-    affine = np.eye(4)
+    affine, axes = np.eye(4), reader.GetDimension()
     if axes >= 3:
         affine[:3, :3] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:3, :3]
-    components = reader.GetNumberOfComponents()
-    check_geometry(str(path), size if components == 1 else (*size, components), affine)
+        affine[:3, 3] = reader.GetOrigin()[:3]
+    return reader, affine
+
+
+def _read_itk(path: Path, check: GeometryCheck) -> sitk.Image:
+    text = _text_header(path)
+    reader, affine = _itk_header(path)
+    size, components = reader.GetSize(), reader.GetNumberOfComponents()
+    check(str(path), size if components == 1 else (*size, components), affine)
+    _check_spacing(path, _THREE_SPACINGS.search(text) is not None)
     image = reader.Execute()
-    return image if axes == 3 else image[:, :, :, 0]
+    return image if len(size) == 3 else image[:, :, :, 0]
 
 
 def write_image(image: sitk.Image, path: Path) -> None:

@@ -1,25 +1,27 @@
-"""Finding the scans in files and folders, and reading them."""
+"""Finding the scans in files and folders, and reading them. Whatever might be a scan becomes a source."""
 
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from custom_nets.ct.checks import check_geometry, check_hounsfield
-from custom_nets.ct.dicom_headers import Header, Slice, read_header
-from custom_nets.ct.dicom_series import SAME_POSITION_MM, main_stack, read_series
+from custom_nets.ct.dicom_headers import Slice
+from custom_nets.ct.dicom_series import read_series
+from custom_nets.ct.dicom_sorting import Series, sort_into_series
 from custom_nets.ct.frames import affine_of
 from custom_nets.ct.image_files import image_id, read_image, stored_files
+from custom_nets.ct.input_files import Unopened, real
+from custom_nets.ct.inventory import GIVE_A_CT, take_inventory
 from custom_nets.errors import InputError
 
 logger = logging.getLogger(__name__)
-
-GIVE_A_CT = "Give a chest CT: a DICOM series' folder, or a NIfTI, MetaImage or NRRD file."
 
 
 @dataclass(frozen=True)
@@ -51,31 +53,20 @@ class ScanSource:
 
     @property
     def files(self) -> list[Path]:
+        """The files on disk that hold it."""
         if self.slices:
-            return sorted({one.path for one in self.slices})
+            return sorted({one.file.on_disk for one in self.slices})
         return stored_files(self.path)
 
     def read(self) -> Scan:
         if self.problem:
             raise InputError(self.problem)
-        if self.slices:
-            name = f"Series {self.seriesuid} in {self.path}"
-            return Scan(self.seriesuid, name, *read_series(name, self.slices))
-        return Scan(self.seriesuid, str(self.path), read_image(self.path))
-
-
-def find_scans(paths: str | Path | Iterable[str | Path] | None) -> list[ScanSource]:
-    """Every image file and CT series at or under `paths`."""
-    by_id: dict[str, ScanSource] = {}
-    for path in dict.fromkeys(map(Path, [paths] if isinstance(paths, str | Path) else paths or [])):
-        for source in _sources(path):
-            first = by_id.setdefault(source.seriesuid, source)
-            if first.path.resolve() != source.path.resolve():
-                raise InputError(
-                    f"{first.path} and {source.path} have the same id, {source.seriesuid}. "
-                    "Rename one, or run them separately."
-                )
-    return list(by_id.values())
+        name = f"Series {self.seriesuid} in {self.path}" if self.slices else str(self.path)
+        try:
+            image, slices = read_series(name, self.slices) if self.slices else (read_image(self.path), [])
+        except MemoryError as error:
+            raise InputError(f"{name} does not fit in memory. Check its header, or crop it to the chest.") from error
+        return Scan(self.seriesuid, name, image, slices)
 
 
 def read_scan(scan: str | Path | sitk.Image | Scan) -> Scan:
@@ -87,62 +78,54 @@ def read_scan(scan: str | Path | sitk.Image | Scan) -> Scan:
         return Scan("image", "The image", scan)
     sources = find_scans([scan])
     if len(sources) > 1:
-        raise InputError(f"{scan} holds {len(sources)} scans, and one is needed here. Give a single file or series.")
+        problem = next((f" {source.problem}" for source in sources if source.problem), "")
+        raise InputError(
+            f"{scan} holds {len(sources)} scans, and one is needed here. Give a single file or series.{problem}"
+        )
     return sources[0].read()
 
 
-def files_under(path: Path) -> Iterator[Path]:
-    """Files in name order, through linked folders once each, without hidden ones such as macOS's `._` copies."""
-    if path.is_file():
-        yield path
-    seen = set()
-    for folder, subfolders, names in os.walk(path, followlinks=True):
-        seen.add(os.path.realpath(folder))
-        visible = (name for name in sorted(subfolders) if not name.startswith("."))
-        subfolders[:] = [name for name in visible if os.path.realpath(Path(folder, name)) not in seen]
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+def find_scans(paths: str | Path | Iterable[str | Path] | None) -> list[ScanSource]:
+    """Every scan at or under `paths`, each with an id of its own. docs/inputs.md gives the rule."""
+    found = take_inventory(map(Path, [paths] if isinstance(paths, str | Path) else paths or []))
+    series = sort_into_series(found.headers)
+    with_series = {folder for one in series if one.is_scan for folder in one.folders}
+    sources = [ScanSource(str(image_id(path)), path) for path in found.images]
+    sources += [_series_source(one, found.damaged) for one in series]
+    for one in [*found.unopened, *(one for folder, one in found.damaged.items() if folder not in with_series)]:
+        if one.link and one.path in with_series and not image_id(Path(one.link)):
+            logger.warning("Skipped: %s", one.problem)  # if it was a slice, the series' own checks see the gap
+        else:
+            place = real(one.path) / one.link
+            sources.append(ScanSource(image_id(place) or str(place), one.path, problem=one.problem))
+    return _with_distinct_ids(sources)
 
 
-def _sources(path: Path) -> list[ScanSource]:
-    sources: list[ScanSource] = []
-    series: dict[str, dict[Path, Header]] = defaultdict(dict)
-    damaged: dict[Path, str] = {}
-    for file in files_under(path):
-        try:
-            if seriesuid := image_id(file):
-                sources.append(ScanSource(seriesuid, file))
-            elif header := read_header(file):
-                series[header.seriesuid][file] = header
-        except InputError as error:
-            damaged[file.parent] = str(error)
-    sources += _dicom_sources(series, damaged)
-    problem = f"{path} holds no scan. {GIVE_A_CT}" if path.exists() else f"{path} does not exist."
-    return sources or [ScanSource(str(path.resolve()), path, problem=problem)]
-
-
-def _dicom_sources(series: dict[str, dict[Path, Header]], damaged: dict[Path, str]) -> list[ScanSource]:
-    """Each CT volume. Other series are skipped beside one, and fail otherwise, so that no patient drops out unseen."""
-    sources, others, served = [], [], set[Path | str]()
-    for seriesuid, headers in series.items():
-        folders, first = {file.parent for file in headers}, next(iter(headers.values()))
-        home, slices = (
-            Path(os.path.commonpath(list(folders))),
-            [one for header in headers.values() for one in header.slices],
+def _series_source(series: Series, damaged: dict[Path, Unopened]) -> ScanSource:
+    if not series.is_scan:
+        problem = f"{series.home} holds only {series.content}. {GIVE_A_CT}"
+    elif series.unplaced:
+        problem = (
+            f"{series.unplaced[0].file.path} does not say where its pixels lie: it lacks a position, an orientation or "
+            "a spacing. Export the series again, with those kept."
         )
-        stack = main_stack(slices) if slices else []
-        if stack and np.linalg.norm(stack[-1].position - stack[0].position) > SAME_POSITION_MM:
-            # A damaged file may be a slice of any series beside it.
-            problem = next((damaged[folder] for folder in folders if folder in damaged), None)
-            sources.append(ScanSource(seriesuid, home, stack, problem))
-            served |= {*folders, first.patient}
-        else:
-            kind = "a single CT slice" if stack else f"{first.kind} images that form no CT volume"
-            others.append((seriesuid, home, first.patient, kind))
-    for folder in sorted(damaged.keys() - served):
-        sources.append(ScanSource(str(folder.resolve()), folder, problem=damaged[folder]))
-    for seriesuid, home, patient, kind in others:
-        if served & {home, patient}:
-            logger.info("Skipped series %s in %s: %s.", seriesuid, home, kind)
-        else:
-            sources.append(ScanSource(seriesuid, home, problem=f"{home} holds only {kind}. {GIVE_A_CT}"))
-    return sources
+    else:
+        problem = next((damaged[folder].problem for folder in sorted(series.folders & damaged.keys())), "")
+    return ScanSource(series.seriesuid, series.home, series.stack, problem or None)
+
+
+def _with_distinct_ids(sources: list[ScanSource]) -> list[ScanSource]:
+    """Sources that share an id are named instead by their paths from the folder that holds them all."""
+    by_id, distinct = defaultdict(list), dict[str, ScanSource]()
+    for source in sources:
+        by_id[source.seriesuid].append(source)
+    for seriesuid, group in sorted(by_id.items(), key=lambda entry: len(entry[1]) > 1):
+        paths = [Path(os.path.abspath(source.path)) for source in group]  # noqa: PTH100
+        common = Path(os.path.commonpath(paths))
+        for source, path in zip(group, paths, strict=True):
+            stem = seriesuid if path == common else path.relative_to(common).as_posix()
+            name = next(one for one in chain([stem], (f"{stem} ({n})" for n in count(2))) if one not in distinct)
+            if name != seriesuid:
+                logger.warning("Several scans have the same id, %s, so %s is called %s.", seriesuid, source.path, name)
+            distinct[name] = replace(source, seriesuid=name)
+    return list(distinct.values())

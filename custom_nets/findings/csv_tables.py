@@ -27,9 +27,12 @@ def column_key(name: str) -> str:
 
 def _lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"The table {path} cannot be read: {error.strerror}.") from error
+    if "\0" in text:
+        raise InputError(f'{path} is not UTF-8 text, but UTF-16 or a workbook. Save it as "CSV UTF-8".')
+    return text.split("\n")
 
 
 def _find_header(lines: list[str], required: Sequence[str]) -> tuple[int, str] | None:

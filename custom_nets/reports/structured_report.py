@@ -28,7 +28,7 @@ def write_structured_report(slices: list[Slice], nodules: np.ndarray, model: str
     algorithm = sr.AlgorithmIdentification(PRODUCT, version("nodule-zoo"), parameters=[f"model={model}"])
     shown_on = [nearest_slice(slices, nodule[:3]) for nodule in nodules]
     with warnings.catch_warnings(action="ignore"):  # about the source's own values, which are copied as they are
-        sources = {one.path: _source(one.path) for one in shown_on or slices[:1]}
+        sources = {one.path: _source(one) for one in shown_on or slices[:1]}
         groups = [
             _finding(number, nodule, one, sources[one.path], algorithm)
             for number, (nodule, one) in enumerate(zip(nodules, shown_on, strict=True), 1)
@@ -56,8 +56,8 @@ def write_structured_report(slices: list[Slice], nodules: np.ndarray, model: str
         report.save_as(path)
 
 
-def _source(path: Path) -> pydicom.Dataset:
-    dataset = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+def _source(one: Slice) -> pydicom.Dataset:
+    dataset = one.header()
     dataset.decode()
     for keyword in PATIENT_AND_STUDY:
         dataset.setdefault(keyword, "")

@@ -78,11 +78,6 @@ def nifti(shape, affine):
     )
 
 
-def same_id_twice(folder):
-    saved(phantom(), folder, "a/scan.nii"), saved(phantom(), folder, "b/scan.mha")
-    return folder
-
-
 NOT_HU = "not in Hounsfield units"
 CASES = {
     "plus_1024": (changed(lambda hu: hu + 1024), NOT_HU),
@@ -114,7 +109,6 @@ CASES = {
     "in_metres": (claiming("512 512 300", "0.0007 0.0007 0.001"), "Check its units"),
     "time_series": (nifti((20, 20, 20, 2), np.eye(4)), "not one 3D volume"),
     "no_orientation": (nifti((20, 20, 20), None), "states no orientation"),
-    "same_id_twice": (same_id_twice, "the same id"),
     "empty_folder": (lambda folder: folder, "no scan"),
     "absent": (lambda folder: folder / "absent.nii", "does not exist"),
 }
@@ -130,7 +124,7 @@ def test_a_bad_scan_is_named_with_its_cause(case, tmp_path, capsys):
     assert str(tmp_path / "in") in output.err
     assert not output.out
     assert not list(tmp_path.glob("out/*/report.html"))
-    assert case == "same_id_twice" or read_marks(tmp_path / "out/scans.csv").status.tolist() == ["failed"]
+    assert read_marks(tmp_path / "out/scans.csv").status.tolist() == ["failed"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def test_the_nodule_stays_in_place_and_within_the_lungs(variant, tmp_path):
     volume = to_volume(read_scan(VARIANTS[variant](phantom(), tmp_path)))
     assert nodule_centre(volume) == pytest.approx(NODULE[:3], abs=0.15)
     assert volume.covers(NODULE[None, :3] - volume.origin).all()
-    assert volume.searched.sum() == pytest.approx(to_volume(read_scan(phantom())).lungs.sum(), rel=0.06)
+    assert volume.searched.sum() == pytest.approx(to_volume(read_scan(phantom())).searched.sum(), rel=0.06)
 
 
 def test_a_folder_gives_each_series_and_file_by_its_id(tmp_path):

@@ -59,3 +59,11 @@ def test_an_id_is_no_formula_in_a_spreadsheet_and_comes_back_whole(tmp_path):
     write_table(marks_table({"=1+1": np.array([[-1.0, 2, 3, 4, 0.5]])}), tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text().splitlines()[1] == "'=1+1,-1.0,2.0,3.0,4.0,0.5"
     assert read_ids(tmp_path / "a.csv") == ["=1+1"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_utf16_table_is_told_how_to_be_saved(encoding, tmp_path):
+    (tmp_path / "a.csv").write_text("seriesuid,coordX,coordY,coordZ,diameter_mm\na,1,2,3,4\n", encoding)
+    for read in (read_annotations, read_ids):
+        with pytest.raises(InputError, match=r"not UTF-8.*CSV UTF-8"):
+            read(tmp_path / "a.csv")

@@ -47,6 +47,7 @@ def make_parser() -> ArgumentParser:
     add("--model", **MODEL)
     add("--threshold", type=probability, metavar="P", help="least probability of a nodule (default: the model's own)")
     add("--lungs", **LUNGS)
+    add("--min-mm", type=float, metavar="MM", help="leave out nodules of a smaller mean diameter")
 
     add = command("lungs", "write the region that detect searches", "MASK.nii.gz")
     add("scan", type=Path, metavar="SCAN", help=SCAN)

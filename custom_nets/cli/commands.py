@@ -19,14 +19,14 @@ def demo(out: Path) -> dict[str, str]:
 
     write_image(chest_phantom(), out / "phantom.mha")
     print("The phantom's nodules:", "; ".join(f"{d:g} mm at {x:g}, {y:g}, {z:g}" for x, y, z, d in DEMO_NODULES))
-    return detect([out / "phantom.mha"], out, "two_stage", None, "auto")
+    return detect([out / "phantom.mha"], out)
 
 
-def detect(scans: list[Path], out: Path, model: str, threshold: float | None, lungs: str) -> dict[str, str]:
+def detect(scans: list[Path], out: Path, **options: Any) -> dict[str, str]:
     from custom_nets.engines.distributed import is_first
     from custom_nets.workflows.api import NoduleDetector
 
-    result = NoduleDetector(model, threshold=threshold, lungs=lungs).detect_all(scans, out)
+    result = NoduleDetector(**options).detect_all(scans, out)
     if not is_first():
         return {}
     if result.nodules:

@@ -25,6 +25,7 @@ class NoduleDetector:
         model: two_stage, msa, cann, or a bundle's folder.
         threshold: the least probability of a nodule. None is the model's own.
         lungs: auto, none to search everything, or a mask file or a folder of masks.
+        min_mm: leave out nodules whose `mean_mm` is under this. None is the model's own, 0 in the shipped ones.
         device: such as cpu or cuda:1. None is a GPU if there is one.
         overrides: any other entries of the bundle's inference.json.
 
@@ -38,6 +39,7 @@ class NoduleDetector:
         *,
         threshold: float | None = None,
         lungs: str | Path = "auto",
+        min_mm: float | None = None,
         device: str | None = None,
         **overrides: Any,
     ) -> None:
@@ -47,6 +49,7 @@ class NoduleDetector:
             "lungs": {"auto": None, "none": "none", "threshold": "threshold"}.get(
                 str(lungs), str(Path(lungs).resolve())
             ),
+            "min_mm": min_mm,
             "device": device,
         }
         given = {key: value for key, value in chosen.items() if value is not None}

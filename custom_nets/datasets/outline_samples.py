@@ -1,6 +1,6 @@
 """Samples that teach the outline network: close-ups of outlined nodules, and of drawn ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch

@@ -8,7 +8,8 @@ from typing import Any
 
 MODEL = {"default": "two_stage", "help": "two_stage (default), msa, cann, or a bundle's folder"}
 LUNGS = {"default": "auto", "help": "auto (default), none to search everything, or a mask file or a folder of masks"}
-SCAN = "a DICOM folder, or a NIfTI, MetaImage or NRRD file"
+LABELS = "a table, Slicer markups, masks, or a reviewed results folder"
+SCAN = "a DICOM folder or zip, or a NIfTI, MetaImage or NRRD file"
 
 
 def probability(text: str) -> float:
@@ -54,11 +55,12 @@ def make_parser() -> ArgumentParser:
 
     add = command("prepare", "make a data set for training", "DATASET_DIR")
     add("images_dir", type=Path, metavar="IMAGES_DIR")
-    add("--annotations", required=True, action="append", metavar="CSV", help="reference nodules; may be repeated")
+    add("--annotations", required=True, action="append", metavar="LABELS", help=f"{LABELS}; may be repeated")
     add("--excluded", metavar="CSV", help="findings that are neither positive nor negative")
     add("--candidates", metavar="CSV", help="places for the classifier to learn from")
     add("--lungs", **LUNGS)
     add("--groups", metavar="CSV", help="seriesuid, patient and optionally fold")
+    add("--workers", type=count, metavar="N", help="scans to prepare at once (default: one for each core)")
 
     add = command("export", "make a bundle of a training run; an --out that ends in .zip is zipped", "BUNDLE_DIR")
     add("run_dir", metavar="RUN_DIR", help="a training's output_dir, or a bundle")

@@ -13,9 +13,9 @@ MAX_SPACING_MM = 10
 MIN_SIDE_MM = 8
 
 
-def check_geometry(name: str, size: Sequence[int], affine: np.ndarray) -> None:
-    """Check what a header claims, before any voxel is read."""
-    if len(size) < 3 or min(size[:3]) < 2 or math.prod(size[3:]) > 1:
+def check_geometry(name: str, size: Sequence[int], affine: np.ndarray, is_mask: bool = False) -> None:
+    """Check what a header claims, before any voxel is read. A mask may be cropped to a single voxel."""
+    if len(size) < 3 or min(size[:3]) < (1 if is_mask else 2) or math.prod(size[3:]) > 1:
         raise InputError(f"{name} has shape {tuple(size)}, which is not one 3D volume. Give one CT volume a file.")
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise InputError(f"{name} has no usable spacing or orientation. Export it again from the original scan.")
@@ -27,7 +27,7 @@ def check_geometry(name: str, size: Sequence[int], affine: np.ndarray) -> None:
             f"{name} claims {tuple(size)} voxels over {spanned_litres:,.0f} litres; the limit is {MAX_VOXELS:,} voxels "
             f"and {MAX_LITRES:,} litres. Check its header, or crop it to the chest."
         )
-    if spacing.max() > MAX_SPACING_MM or extent.min() < MIN_SIDE_MM:
+    if spacing.max() > MAX_SPACING_MM or (extent.min() < MIN_SIDE_MM and not is_mask):
         raise InputError(
             f"{name} has a spacing of {spacing.round(4).tolist()} mm and spans {extent.round(1).tolist()} mm. "
             f"The limits are a spacing of {MAX_SPACING_MM} mm and a side of {MIN_SIDE_MM} mm. "

@@ -5,7 +5,6 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,8 +32,6 @@ _THREE_SPACINGS = re.compile(
     rb"^[ \t]*(Element(Spacing|Size) *=|(space ?directions|spacings):)([^\n\d]*+[\d.]++){3}",
     re.MULTILINE | re.IGNORECASE,
 )
-
-GeometryCheck = Callable[[str, Sequence[int], np.ndarray], None]
 
 
 def image_id(path: Path) -> str | None:
@@ -70,12 +67,12 @@ def itk_path(path: Path) -> str:
     raise InputError(f"The path {bytes(path)!r} is not UTF-8. Rename the file or its folder.")
 
 
-def read_image(path: Path, check: GeometryCheck = check_geometry) -> sitk.Image:
-    """`check` sees the size and affine that the header claims, before any voxel is read."""
+def read_image(path: Path, is_mask: bool = False) -> sitk.Image:
+    """A mask may be tiny, and may have a component for each layer, as Slicer saves segments that overlap."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
     try:
-        return _read_nifti(path, check) if _is_nifti(path) else _read_itk(path, check)
+        return _read_nifti(path, is_mask) if _is_nifti(path) else _read_itk(path, is_mask)
     except InputError:
         raise
     except PermissionError as error:
@@ -88,13 +85,13 @@ def read_image(path: Path, check: GeometryCheck = check_geometry) -> sitk.Image:
         raise InputError(f"{path} cannot be read: {cause}. Copy or export it again.") from error
 
 
-def _read_nifti(path: Path, check: GeometryCheck) -> sitk.Image:
+def _read_nifti(path: Path, is_mask: bool) -> sitk.Image:
     """Through nibabel, because ITK refuses a sheared affine and reads a truncated file without a word."""
     nifti = nibabel.load(path, mmap=False)
     if not isinstance(nifti, nibabel.Nifti1Pair) or not (nifti.header["sform_code"] or nifti.header["qform_code"]):
         raise InputError(f"{path} states no orientation (no sform or qform). Convert it again from the original scan.")
     affine = _nifti_affine(path, nifti.header)
-    check(str(path), nifti.shape, affine)
+    check_geometry(str(path), nifti.shape, affine, is_mask)
     proxy: Any = nifti.dataobj
     # nibabel would claim the memory first.
     stored = sum(file.stat().st_size for file in stored_files(path)) * (
@@ -139,11 +136,11 @@ def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, np.ndarray]:
     return reader, affine
 
 
-def _read_itk(path: Path, check: GeometryCheck) -> sitk.Image:
+def _read_itk(path: Path, is_mask: bool) -> sitk.Image:
     text = _text_header(path)
     reader, affine = _itk_header(path)
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
-    check(str(path), size if components == 1 else (*size, components), affine)
+    check_geometry(str(path), size if components == 1 or is_mask else (*size, components), affine, is_mask)
     _check_spacing(path, _THREE_SPACINGS.search(text) is not None)
     image = reader.Execute()
     return image if len(size) == 3 else image[:, :, :, 0]

@@ -17,24 +17,38 @@ LUNA16_SUBSET = re.compile(r"subset(\d)")
 TIANCHI_SUBSET = re.compile(r"(train|val|test)_subset(\d+)")
 
 
-def scans_with_folds(images_dir: Path, annotated: Collection[str]) -> tuple[list[ScanSource], dict[str, int]]:
-    """The scans to prepare, and the folds that the folder's layout gives them, if it is LUNA16's or TianChi's."""
-    folders = sorted(path for path in images_dir.glob("*subset*") if path.is_dir())
-    luna16 = {path: int(match[1]) for path in folders if (match := LUNA16_SUBSET.fullmatch(path.name))}
-    tianchi = {path: match for path in folders if (match := TIANCHI_SUBSET.fullmatch(path.name))}
-    # TianChi's validation part becomes fold 0, which training holds out by default.
-    subsets = luna16 or {path: 1 + int(match[2]) % 9 if match[1] == "train" else 0 for path, match in tianchi.items()}
+def scans_with_folds(images_dir: Path) -> tuple[list[ScanSource], dict[str, int]]:
+    """A folder's scans, and the folds that its layout gives them, if that is LUNA16's or TianChi's."""
+    subsets = _subsets(images_dir, LUNA16_SUBSET)
+    folds = {path: int(match[1]) for path, match in subsets.items()}
     if not subsets:
-        return find_scans([images_dir]), {}
-    sources = find_scans(subsets)
-    home = {one.seriesuid: next(path for path in subsets if one.path.is_relative_to(path)) for one in sources}
-    if not luna16:
-        # Each part has its own table, and a part without one is unlabelled, not free of nodules.
-        labelled = {tianchi[path][1] for seriesuid, path in home.items() if seriesuid in annotated}
-        for part in sorted({match[1] for match in tianchi.values()} - labelled):
-            logger.warning("Left out TianChi's %s part: no annotation names any of its scans.", part)
-        sources = [one for one in sources if tianchi[home[one.seriesuid]][1] in labelled]
-    return sources, {seriesuid: subsets[path] for seriesuid, path in home.items()}
+        # TianChi's validation part becomes fold 0, which training holds out by default.
+        subsets = _subsets(images_dir, TIANCHI_SUBSET)
+        folds = {path: 1 + int(match[2]) % 9 if match[1] == "train" else 0 for path, match in subsets.items()}
+    sources = find_scans(subsets or [images_dir])
+    homes = {one.seriesuid: fold for one in sources for path, fold in folds.items() if _is_in(one, path)}
+    if folds and (spread := [one.seriesuid for one in sources if one.seriesuid not in homes]):
+        raise InputError(f"{spread[0]} lies in several subsets of {images_dir}. Keep it in one.")
+    return sources, homes
+
+
+def without_unlabelled_parts(images_dir: Path, sources: list[ScanSource], named: Collection[str]) -> list[ScanSource]:
+    """Each of TianChi's parts has its own table, and a part without one is unlabelled, not free of nodules."""
+    subsets = _subsets(images_dir, TIANCHI_SUBSET)
+    parts = {one.seriesuid: match[1] for one in sources for path, match in subsets.items() if _is_in(one, path)}
+    unlabelled = set(parts.values()) - {part for seriesuid, part in parts.items() if seriesuid in named}
+    for part in sorted(unlabelled):
+        logger.warning("Left out TianChi's %s part: no annotation names any of its scans.", part)
+    return [one for one in sources if parts.get(one.seriesuid) not in unlabelled]
+
+
+def _subsets(images_dir: Path, pattern: re.Pattern) -> dict[Path, re.Match]:
+    folders = sorted(path for path in images_dir.glob("*subset*") if path.is_dir())
+    return {path: match for path in folders if (match := pattern.fullmatch(path.name))}
+
+
+def _is_in(source: ScanSource, folder: Path) -> bool:
+    return source.path.absolute().is_relative_to(folder.absolute())
 
 
 def assign_groups(ids: list[str], layout_folds: dict[str, int], groups: Path | None) -> dict[str, tuple[str, int]]:

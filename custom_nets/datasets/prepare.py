@@ -1,21 +1,30 @@
 """Caching scans at 1 mm, with their labels, as a data set for training."""
 
 import logging
+import os
+from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from tqdm import tqdm
 
-from custom_nets.ct.frames import SPACING_MM, Volume, spheres_to_boxes, world_to_index
-from custom_nets.ct.lungs import check_masks_suffice, to_volume
+from custom_nets.ct.frames import SPACING_MM, spheres_to_boxes, world_to_index
+from custom_nets.ct.lungs import check_masks_suffice
+from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.datalist import DATALIST, FORMAT_VERSION, Item
-from custom_nets.datasets.folds import assign_groups, scans_with_folds
+from custom_nets.datasets.folds import assign_groups, scans_with_folds, without_unlabelled_parts
+from custom_nets.datasets.outlines import cache_outlines
+from custom_nets.datasets.strays import Strays
+from custom_nets.datasets.volume_cache import VolumeCache
 from custom_nets.errors import InputError
-from custom_nets.files import atomic, safe_name, write_json
-from custom_nets.findings.csv_tables import SPHERE, XYZ, by_scan, read_places, read_training_annotations
-from custom_nets.findings.ids import check_overlap
+from custom_nets.files import write_json
+from custom_nets.findings.csv_tables import SPHERE, by_scan, read_places
+from custom_nets.findings.ids import check_near_misses, check_overlap
+from custom_nets.findings.labels import WHAT_AN_ID_IS, Labels
+from custom_nets.findings.table import Findings
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +38,7 @@ def prepare(
     candidates: str | Path | None = None,
     lungs: str | Path = "auto",
     groups: str | Path | None = None,
+    workers: int | None = None,
 ) -> dict[str, str]:
     """Write a data set to `out`. The arguments are those of `nodules prepare`.
 
@@ -37,69 +47,93 @@ def prepare(
     """
     out = Path(out)
     if (out / DATALIST).exists():
-        raise InputError(f"{out} already holds a data set. Choose another folder, or delete that one.")
-    tables = [annotations] if isinstance(annotations, str | Path) else annotations
-    nodules = pd.concat(read_training_annotations(path).assign(file=str(path)) for path in tables)
-    nodules = nodules.reset_index(names="line")
-    sources, layout_folds = scans_with_folds(Path(images_dir), set(nodules.seriesuid))
-    ids = [source.seriesuid for source in sources]
-    if len(sources) == 1 and sources[0].problem:
-        raise InputError(sources[0].problem)
+        raise InputError(f"{out} already holds a data set. Choose another folder, or delete its {DATALIST} to redo it.")
+    found, layout_folds = scans_with_folds(Path(images_dir))
+    if len(found) == 1 and found[0].problem:
+        raise InputError(found[0].problem)
+    ids = [source.seriesuid for source in found]
+    labels = Labels(annotations, ids)
+    sources = _fully_labelled(without_unlabelled_parts(Path(images_dir), found, labels.named), labels)
     check_masks_suffice(lungs, len(sources))
-    way_out = "An id is a SeriesInstanceUID, or a file's name without its ending."
-    check_overlap(str(tables[0]), set(nodules.seriesuid), ids, way_out)
-    other_places = {}
-    for key, path in (("excluded", excluded), ("candidates", candidates)):
-        other_places[key] = by_scan(read_places(path), SPHERE) if path else {}
-        check_overlap(
-            str(path), other_places[key].keys(), ids, f"{way_out} If none of these has any, leave out `--{key}`."
-        )
-    membership = assign_groups(ids, layout_folds, Path(groups) if groups else None)
+    places = {"excluded": _places(excluded, "excluded", ids), "candidates": _places(candidates, "candidates", ids)}
+    readable = [source.seriesuid for source in sources if not source.problem]
+    membership = assign_groups(readable, layout_folds, Path(groups) if groups else None)
 
-    items, failures, strays = [], {}, []
-    for source in tqdm(sources, desc="Preparing", unit="scan", disable=None):
-        seriesuid = source.seriesuid
-        try:
-            volume = to_volume(source.read(), lungs)
-        except InputError as error:
-            failures[seriesuid] = str(error)
-            continue
-        own = nodules[nodules.seriesuid == seriesuid]
-        covered = volume.covers(world_to_index(own[XYZ].to_numpy(), volume.affine))
-        strays += own.index[~covered].tolist()
-        spheres = own[SPHERE].to_numpy()
-        item = {key: places.get(seriesuid, np.empty((0, 4))).tolist() for key, places in other_places.items()}
-        item["excluded"] += spheres[~covered].tolist()
-        item |= {"box": spheres_to_boxes(spheres[covered]).tolist(), "label": [0] * int(covered.sum())}
-        item["soft_label"] = own.soft_label[covered].tolist()
-        patient, fold = membership[seriesuid]
-        items.append(
-            {"seriesuid": seriesuid, "patient": patient, "fold": fold, **_cache(volume, out, seriesuid), **item}
-        )
-    _check_strays(nodules.loc[strays], kept=sum(len(item["box"]) for item in items))
+    maker, strays = _ItemMaker(labels, places, VolumeCache(out, lungs)), Strays()
+    items, failures = dict[str, Item](), dict[str, str]()
+    # Reading, resampling and writing all release the interpreter's lock.
+    pool = ThreadPoolExecutor(workers or _cores())
+    try:
+        # Scans with labels go first, so that wrong coordinates show at once.
+        ordered = sorted(sources, key=lambda source: source.seriesuid not in labels.named)
+        jobs = {source.seriesuid: pool.submit(maker, source) for source in ordered}
+        for seriesuid in tqdm(list(jobs), desc="Preparing", unit="scan", disable=None):
+            if isinstance(made := jobs.pop(seriesuid).result(), str):
+                failures[seriesuid] = made
+                continue
+            item, outside = made
+            patient, fold = membership[seriesuid]
+            items[seriesuid] = {"seriesuid": seriesuid, "patient": patient, "fold": fold, **item}
+            strays.add(seriesuid, outside, inside=len(item["box"]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    strays.finish()
+    healthy = sum(not item["box"] and not item["outside"] for item in items.values())
+    logger.info("Labels that match no scan: %d. Scans with no nodule: %d of %d.", labels.unmatched, healthy, len(items))
     if items:
-        write_json(out / DATALIST, {"format_version": FORMAT_VERSION, "spacing_mm": SPACING_MM, "items": items})
+        listed = [items[seriesuid] for seriesuid in ids if seriesuid in items]
+        write_json(out / DATALIST, {"format_version": FORMAT_VERSION, "spacing_mm": SPACING_MM, "items": listed})
     return failures
 
 
-def _cache(volume: Volume, out: Path, seriesuid: str) -> Item:
-    entry: Item = {"origin": volume.origin.tolist(), "lungs": None}
-    for key, voxels in (("image", volume.hu), ("lungs", volume.searched)):
-        if voxels is not None:
-            entry[key] = f"{key}/{safe_name(seriesuid)}.npy"
-            with atomic(out / entry[key]) as partial:
-                np.save(partial, voxels)
-    return entry
+@dataclass(frozen=True)
+class _ItemMaker:
+    labels: Labels
+    places: dict[str, dict[str, np.ndarray]]
+    cache: VolumeCache
+
+    def __call__(self, source: ScanSource) -> tuple[Item, list[str]] | str:
+        """The scan's item and the names of its nodules that lie outside its lungs, or else why it has none."""
+        try:
+            described = self.labels.described(source.seriesuid)
+            item, volume = self.cache.get(source)
+        except InputError as error:
+            return str(error)
+        except MemoryError:
+            return f"{source.path} does not fit in memory. Check its header, or pass `--workers 1`."
+        labelled = Findings(described.values())
+        rejected, is_nodule = labelled.column("review") == "rejected", labelled.column("kind") == "nodule"
+        covered = volume.covers(world_to_index(labelled.centres, volume.affine))
+        is_inside, is_outside = is_nodule & ~rejected & covered, is_nodule & ~rejected & ~covered
+        nodules = labelled.where(is_inside)
+        for key, chosen in (("excluded", ~rejected & ~is_inside), ("candidates", rejected)):
+            given = self.places[key].get(source.seriesuid, np.empty((0, 4)))
+            item[key] = np.concatenate([given, labelled.spheres[chosen]]).tolist()
+        item |= {"box": spheres_to_boxes(nodules.spheres).tolist(), "label": [0] * len(nodules)}
+        item["soft_label"] = nodules.column("probability").tolist()
+        item["outside"] = spheres_to_boxes(labelled.spheres[is_outside]).tolist()
+        item |= cache_outlines([one.outline for one in nodules], self.cache.out, source.seriesuid)
+        return item, [name for name, stray in zip(described, is_outside, strict=True) if stray]
 
 
-def _check_strays(strays: pd.DataFrame, kept: int) -> None:
-    # The lungs are near symmetric, so even in RAS a good share of the rows lands in them.
-    if len(strays) > kept or len(strays) > max(3, kept / 5):
-        raise InputError(
-            f"{len(strays)} of {len(strays) + kept} nodules in {strays.file.iloc[0]} fall outside their scan or its "
-            "lungs. Coordinates must be LPS world millimetres: convert voxel indices, or negate x and y of RAS."
-        )
-    for stray in strays.itertuples():
-        logger.warning(
-            "%s, line %s: left out, as it lies outside the lungs of %s.", stray.file, stray.line, stray.seriesuid
-        )
+def _fully_labelled(sources: list[ScanSource], labels: Labels) -> list[ScanSource]:
+    """Whatever has no label trains as no nodule, so a scan whose review is unfinished stays out."""
+    reasons = {source.seriesuid: why for source in sources if (why := labels.why_unfinished(source.seriesuid))}
+    for reason, count in Counter(reasons.values()).items():
+        example = next(seriesuid for seriesuid, why in reasons.items() if why == reason)
+        logger.warning("Left out %d scans such as %s: %s.", count, example, reason)
+    if len(reasons) == len(sources):
+        raise InputError("No scan is fully reviewed. Keep or reject each finding of a scan with `nodules review`.")
+    return [source for source in sources if source.seriesuid not in reasons]
+
+
+def _places(path: str | Path | None, option: str, ids: list[str]) -> dict[str, np.ndarray]:
+    places = by_scan(read_places(path), SPHERE) if path else {}
+    check_near_misses(str(path), places.keys(), ids)
+    check_overlap(str(path), places.keys(), ids, f"{WHAT_AN_ID_IS} If none of these has any, leave out `--{option}`.")
+    return places
+
+
+def _cores() -> int:
+    """Those that this process may use, which on a cluster are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

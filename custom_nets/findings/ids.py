@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from itertools import combinations
 
 from custom_nets.errors import InputError
 
@@ -20,6 +21,28 @@ def check_spelling(name: str, ids: Collection[str], listed: Collection[str]) -> 
             raise InputError(
                 f"{name} has the id {one}, where the scans have {unmatched[_loosely(one)]}. "
                 "Spell them alike, and keep that column as text in a spreadsheet."
+            )
+
+
+def _words(seriesuid: str) -> tuple[str, ...]:
+    """Its runs of letters and its numbers. A UID is one number."""
+    return tuple(word.lstrip("0") for word in re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", _loosely(seriesuid)))
+
+
+def _stretches(words: tuple[str, ...]) -> list[tuple[str, ...]]:
+    return [words[start:stop] for start, stop in combinations(range(len(words) + 1), 2)]
+
+
+def check_near_misses(name: str, ids: Collection[str], listed: Collection[str]) -> None:
+    """Catch an id that is a scan's with other punctuation, or with words added or left off, as in `case7_seg`."""
+    whole = {_words(one): one for one in listed}
+    partly = {stretch: one for words, one in whole.items() for stretch in _stretches(words)}
+    for one in sorted(set(ids) - set(listed)):
+        within = (whole[stretch] for stretch in _stretches(_words(one)) if stretch in whole)
+        if near := whole.get(_words(one)) or partly.get(_words(one)) or next(within, None):
+            raise InputError(
+                f"{name} has the id {one}, where the scans have {near}. Spell them alike, and keep ids as text in a "
+                "spreadsheet. If it is another scan's, take it out."
             )
 
 

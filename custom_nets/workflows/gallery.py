@@ -19,7 +19,7 @@ WIDTH_MM = 64
 
 def plot_gallery(outcome: Outcome, images: Path, path: Path) -> None:
     """Hits from small to large, the highest false positives, and the nodules with no mark or the weakest."""
-    sources = {source.seriesuid: source for source in scans_with_folds(images, set(outcome.seriesuids))[0]}
+    sources = {source.seriesuid: source for source in scans_with_folds(images)[0]}
     at_hand = [number for number, seriesuid in enumerate(outcome.seriesuids) if seriesuid in sources]
     if not at_hand:
         raise InputError(f"{images} holds none of the listed scans, such as {outcome.seriesuids[0]}.")

@@ -6,9 +6,17 @@ import pandas as pd
 import pytest
 
 from custom_nets import InputError
+from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.datalist import Split, read_items
 from custom_nets.datasets.labelled_scan import LabelledScan
-from custom_nets.findings.csv_tables import XYZ
+from custom_nets.datasets.prepare import prepare
+from custom_nets.files import write_json
+from custom_nets.findings.csv_tables import SPHERE, XYZ
+from custom_nets.findings.decisions import decision
+from custom_nets.findings.result import ScanResult
+from custom_nets.findings.saved import SavedScan
+from custom_nets.findings.table import Findings
+from tests.support.outlines import ball
 from tests.support.phantoms import CENTRE, NODULE, phantom, write_labelled_folder
 from tests.support.running import SHRUNK, nodules, trainer_of
 from tests.support.variants import saved
@@ -73,7 +81,10 @@ def test_a_stray_row_is_named_and_rows_of_other_scans_pass(tmp_path, capsys):
     rows = pd.DataFrame([NODULE[:3], CENTRE + 500, NODULE[:3] + 9, CENTRE], columns=XYZ)
     rows.assign(seriesuid=["a", "a", "a", "elsewhere"], diameter_mm=8).to_csv(tmp_path / "annotations.csv")
     assert prepared(tmp_path, tmp_path / "out") == 0
-    assert "annotations.csv, line 3: left out" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "annotations.csv, line 3: left out" in printed
+    assert "Labels that match no scan: 1. Scans with no nodule: 0 of 1." in printed
+    assert read_items(tmp_path / "out")[0]["outside"] == [[*CENTRE + 500, 8, 8, 8]]
     assert np.array(read_items(tmp_path / "out")[0]["box"])[:, 0] == pytest.approx([NODULE[0], NODULE[0] + 9])
 
 
@@ -115,3 +126,85 @@ def test_a_data_set_that_does_not_fit_is_refused(key, message, dataset, tmp_path
     (tmp_path / "dataset.json").write_text(json.dumps(json.loads((tmp_path / "dataset.json").read_text()) | {key: 2}))
     with pytest.raises(InputError, match=message):
         Split(tmp_path)
+
+
+def test_masks_become_boxes_and_outlines(tmp_path, capsys):
+    saved(phantom(), tmp_path, "in/a.mha"), saved(phantom(), tmp_path, "in/b.mha")
+    saved(ball(NODULE[:3], NODULE[3]).outline, tmp_path, "masks/a_seg.nii.gz")
+    assert nodules("prepare", tmp_path / "in", "--annotations", tmp_path / "masks", "--out", tmp_path / "out") == 0
+    assert "Labels that match no scan: 0. Scans with no nodule: 1 of 2." in capsys.readouterr().err
+    a, b = read_items(tmp_path / "out")
+    assert (a["box"], b["box"]) == ([pytest.approx(NODULE[[0, 1, 2, 3, 3, 3]], abs=0.2)], [])
+    assert len(a["outlines"]) == 1
+
+
+@pytest.fixture
+def reviewed(tmp_path):
+    """Scans, and results of which only those of `whole` are fully reviewed."""
+    reviews = {"whole": ["kept", "rejected"], "half": ["kept"], "untouched": [], "cut": ["kept", "kept"], "clean": []}
+    write_json(tmp_path / "results/detection.json", {"format_version": 2})
+    found = Findings.at([NODULE[:3], NODULE[:3] + 9], 8, 0.7).with_fields(finding=[1, 2])
+    for name, review in reviews.items():
+        saved(phantom(), tmp_path, f"in/{name}.mha")
+        result = ScanResult(
+            name,
+            Findings() if name == "clean" else found,
+            incomplete=("A lung is cut short.",) * (name == "cut"),
+            too_small=Findings.at(NODULE[:3] - 9, 3, 0.9),
+        )
+        decisions = tuple(decision(found, number, {"review": one}) for number, one in enumerate(review, 1))
+        scan = SavedScan(tmp_path / "results" / name, result, {}, {}, decisions)
+        scan.write_result(), scan.write_review()
+    saved(phantom(), tmp_path, "in/unsearched.mha")
+    rows = [("whole", *NODULE, "kept"), ("whole", *NODULE[:3] + 9, 8, "rejected"), ("half", *NODULE, "")]
+    pd.DataFrame(rows, columns=["seriesuid", *SPHERE, "review"]).to_csv(tmp_path / "nodules.csv")
+    return tmp_path
+
+
+@pytest.mark.parametrize("labels", ["results", "results/whole", "nodules.csv"])
+def test_only_a_finished_review_trains_and_its_rejected_findings_are_negatives(labels, reviewed, capsys):
+    assert nodules("prepare", reviewed / "in", "--annotations", reviewed / labels, "--out", reviewed / "out") == 0
+    (item,) = read_items(reviewed / "out")
+    assert (item["seriesuid"], item["soft_label"]) == ("whole", [1])
+    assert item["box"][0][:4] == pytest.approx(NODULE)
+    assert item["candidates"] == [pytest.approx([*NODULE[:3] + 9, 8])]
+    assert item["excluded"] == [pytest.approx([*NODULE[:3] - 9, 3])] * (labels != "nodules.csv")
+    assert "Left out" in capsys.readouterr().err
+
+
+def test_results_that_nobody_reviewed_are_refused(reviewed):
+    with pytest.raises(InputError, match="No scan is fully reviewed"):
+        prepare(reviewed / "in", reviewed / "results/untouched", reviewed / "out")
+
+
+def test_wrong_coordinates_are_refused_early_and_a_rerun_resumes(tmp_path, monkeypatch):
+    names, read = [f"s{number:02}" for number in range(40)], []
+    x, y, z = phantom().TransformPhysicalPointToIndex(NODULE[:3].tolist())
+    cube = phantom()[x - 20 : x + 20, y - 20 : y + 20, z - 12 : z + 12]
+    for name in names:
+        saved(cube, tmp_path, f"in/{name}.mha")
+    rows = pd.DataFrame([NODULE] * 20, columns=SPHERE).assign(seriesuid=names[20:])
+    monkeypatch.setattr(
+        ScanSource, "read", lambda self, real=ScanSource.read: read.append(self.seriesuid) or real(self)
+    )
+
+    def run(table, **options):
+        read.clear()
+        (tmp_path / "out/dataset.json").unlink(missing_ok=True)
+        table.to_csv(tmp_path / "rows.csv")
+        return prepare(tmp_path / "in", tmp_path / "rows.csv", tmp_path / "out", lungs="none", **options)
+
+    with pytest.raises(InputError, match=r"8 of 8 nodules fall outside .*rows\.csv, line 2"):
+        run(rows.assign(coordZ=71), workers=1)
+    first = set(read)
+    assert read[:8] == names[20:28]
+    assert not run(rows, workers=3)
+    assert sorted(read) == sorted(set(names) - first)
+    whole = (tmp_path / "out/dataset.json").read_text()
+    assert [item["seriesuid"] for item in json.loads(whole)["items"]] == names
+
+    saved(cube + 7, tmp_path, "in/s03.mha")
+    (tmp_path / "out/image/s04.npy").write_bytes((tmp_path / "out/image/s04.npy").read_bytes()[:999])
+    assert not run(rows, workers=1)
+    assert read == ["s03", "s04"]
+    assert (tmp_path / "out/dataset.json").read_text() == whole

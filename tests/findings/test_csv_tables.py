@@ -1,8 +1,8 @@
-import numpy as np
 import pytest
 
 from custom_nets import InputError
 from custom_nets.findings.csv_tables import marks_table, read_annotations, read_ids, write_table
+from custom_nets.findings.table import Findings
 
 PLAIN = "seriesuid,coordX,coordY,coordZ,diameter_mm\n056,-1.5,2.25,-300.125,6\n1.20,4,5,6,7.5\n"
 SEMICOLONS = "seriesuid;coordX;coordY;coordZ;diameter_mm\n056;-1,5;2,25;-300,125;6\n1.20;4;5;6;7,5\n"
@@ -15,6 +15,8 @@ SAVED_AS = {
     "header_case": PLAIN.replace("seriesuid,coordX", " Series UID , COORD X").replace("diameter_mm", "Diameter (mm)"),
     "extra_columns": "".join(f'"a, b",{line},\n' for line in PLAIN.splitlines()),
     "empty_rows": PLAIN.replace("\n", "\n,,,,\n\n"),
+    "joined_tables": PLAIN.replace("\n1.20", "\n" + PLAIN.split()[0] + "\n1.20"),
+    "note_of_two_lines": PLAIN.replace("mm\n", "mm,note\n").replace(",6\n", ',6,"one\ntwo"\n'),
     "title": "Nodules; read twice, in 2020\n\n" + PLAIN,
     "quoted": "".join(",".join(f'"{cell}"' for cell in line.split(";")) + "\n" for line in SEMICOLONS.splitlines()),
 }
@@ -38,6 +40,8 @@ def test_every_form_reads_alike_and_ids_stay_text(form, tmp_path):
         (PLAIN.replace("7.5", "-1"), "line 3: a nodule's diameter_mm must be above 0"),
         (PLAIN.replace("056", ""), "line 2: seriesuid is empty"),
         (PLAIN.replace("056", '"056'), "line 2: a quotation mark is not closed"),
+        (PLAIN.replace("056", '"056').replace("1.20", '"1.20'), "line 2: a quotation mark is not closed"),
+        (PLAIN.replace("7.5", "inf"), "line 3: diameter_mm is 'inf'"),
         (PLAIN.replace("056", "Müller"), "line 2: seriesuid is not UTF-8"),
         (PLAIN.replace("coordZ", "depth"), "no header with the columns"),
         (PLAIN.replace("mm\n", "mm,coordx\n"), "two columns called coordX"),
@@ -56,7 +60,7 @@ def test_a_scan_list_needs_no_header(text, tmp_path):
 
 
 def test_an_id_is_no_formula_in_a_spreadsheet_and_comes_back_whole(tmp_path):
-    write_table(marks_table({"=1+1": np.array([[-1.0, 2, 3, 4, 0.5]])}), tmp_path / "a.csv")
+    write_table(marks_table({"=1+1": Findings.at([-1, 2, 3], 4, 0.5)}), tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text().splitlines()[1] == "'=1+1,-1.0,2.0,3.0,4.0,0.5"
     assert read_ids(tmp_path / "a.csv") == ["=1+1"]
 

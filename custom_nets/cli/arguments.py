@@ -74,6 +74,7 @@ def make_parser() -> ArgumentParser:
     add("--seriesuids", required=True, metavar="CSV", help="the scans that count")
     add("--by", metavar="COLUMN", help="also give CPM by this column of the annotations")
     add("--images", metavar="DIR", help="the scans, for a gallery of hits, false positives and misses")
+    add("--model", help="the model that made the predictions, to check that it never trained on these scans")
     add("--resamples", type=count, default=1000, help="for the bootstrap (default: 1000)")
     add("--seed", type=int, default=0)
     add("--allow-unmatched", action="store_true", help="leave out predictions whose ids match nothing")
@@ -105,7 +106,7 @@ def make_parser() -> ArgumentParser:
     add = command("explain", "show by Grad-CAM what a detector looks at", "DIR")
     add("scan", type=Path, metavar="SCAN", help=SCAN)
     add("--model", **MODEL)
-    add("--finding", type=count, default=1, metavar="N", help="its rank among the scan's marks (default: 1)")
+    add("--finding", type=count, default=1, metavar="N", help="its number in the report (default: 1)")
     add("--layer", dest="layers", action="append", metavar="NAME", help="such as encoder.stages.1; may be repeated")
     add("--lungs", **LUNGS)
 

@@ -1,5 +1,6 @@
 """Short tables for the terminal."""
 
+from decimal import ROUND_CEILING, Decimal
 from typing import Any
 
 MAX_ROWS = 20
@@ -21,13 +22,19 @@ def print_scores(summaries: dict[str, dict[str, Any]]) -> None:
         print(
             f"{name}: {summary['scans']} scans ({summary['unmarked_scans']} with no mark), {summary['nodules']} nodules"
         )
-        print(f"  {'False positives a scan':24}{'Sensitivity':>11}  95% interval")
+        print(f"  {'False positives a scan':24}{'Sensitivity':>11}  {'95% interval':16}  Threshold")
         rates = [f"{rate:g}" for rate in summary["false_positives_per_scan"]]
-        rows = list(zip(rates, summary["sensitivities"], summary["sensitivity_intervals"], strict=True))
-        rows += [("CPM", summary["cpm"], summary["cpm_interval"])]
-        rows += [("All marks", summary["overall_sensitivity"], summary["overall_sensitivity_interval"])]
-        for label, value, (low, high) in rows:
-            print(f"  {label:24}{value:11.4f}  {low:.4f} to {high:.4f}")
+        thresholds = map(_rounded_up, summary["thresholds"])
+        rows = list(zip(rates, summary["sensitivities"], summary["sensitivity_intervals"], thresholds, strict=True))
+        rows += [("CPM", summary["cpm"], summary["cpm_interval"], "")]
+        rows += [("All marks", summary["overall_sensitivity"], summary["overall_sensitivity_interval"], "")]
+        for label, value, (low, high), threshold in rows:
+            print(f"  {label:24}{value:11.4f}  {low:.4f} to {high:.4f}  {threshold}".rstrip())
+        if gain := summary.get("difference"):
+            print("  CPM less that of {from}: {cpm:+.4f}".format(**gain), end=", ")
+            print("95% interval {:+.4f} to {:+.4f}".format(*gain["cpm_interval"]))
+        if summary.get("seen_in_training"):
+            print(f"  No fair test: the model was trained on {summary['seen_in_training']} of these scans.")
         print(
             "  {marks} marks, {candidates_per_scan:.1f} a scan: {hits} hits, {misses} misses, {false_positives} false, "
             "{ignored} ignored, {duplicates} duplicate hits".format(**summary)
@@ -35,6 +42,11 @@ def print_scores(summaries: dict[str, dict[str, Any]]) -> None:
         for grouping, groups in summary["by"].items():
             scores = (f"{key}: {group['cpm']:.3f} ({group['nodules']})" for key, group in groups.items())
             print(f"  CPM by {grouping} (nodules):", "; ".join(scores))
+
+
+def _rounded_up(threshold: float | None) -> str:
+    """Rounded down, it would let one more false positive through."""
+    return "" if threshold is None else f"{Decimal(threshold).quantize(Decimal('1e-6'), ROUND_CEILING)}"
 
 
 def print_crossval(summary: dict[str, Any]) -> None:

@@ -102,20 +102,20 @@ def _cells(path: Path, lines: list[str], start: int, delimiter: str) -> tuple[li
         )
     # Tables that were joined repeat their header.
     named = keys.index("seriesuid") if "seriesuid" in keys else 0
-    repeats = [one for one in cells[named].dropna().unique() if column_key(str(one)) == keys[named]]
-    return keys, cells[~cells[named].isin(repeats)]
+    repeats = [one for one in set(cells[named].to_numpy()) if column_key(str(one)) == keys[named]]
+    return keys, cells[~cells[named].isin(repeats)] if repeats else cells
 
 
 def _text(path: Path, name: str, cells: pd.Series, required: bool) -> pd.Series:
     """The work is done once for each distinct value."""
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    values = pd.Series(["" if pd.isna(one) else one.strip() for one in distinct], dtype=str)
+    codes, distinct = pd.factorize(cells)
+    values = pd.Series([*map(str.strip, distinct), ""], dtype=str)  # an empty cell has the code -1
     for wrong, cause in (
         (values == "", "is empty. Fill it in, or remove the row"),
         (values.str.contains("\N{REPLACEMENT CHARACTER}"), "is not UTF-8. Save the table as UTF-8 CSV"),
     ):
-        if required and wrong.any():
-            raise InputError(f"{path}, line {cells.index[wrong.to_numpy()[codes].argmax()]}: {name} {cause}.")
+        if required and (rows := wrong.to_numpy()[codes]).any():
+            raise InputError(f"{path}, line {cells.index[rows.argmax()]}: {name} {cause}.")
     return values.str.replace(f"^'(?={FORMULA_START})", "", regex=True).take(codes).set_axis(cells.index)
 
 

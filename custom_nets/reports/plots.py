@@ -54,10 +54,17 @@ def plot_cpm_bars(scores: Mapping[str, Mapping[str, float]], label: str, path: P
     _save(figure, path)
 
 
-def plot_patches(rows: Mapping[str, Sequence[dict[str, Any]]], width_mm: float, path: Path) -> None:
+def probability_text(probability: float) -> str:
+    """Never 1.00, which would claim certainty."""
+    return "p > 0.99" if 0.99 < probability <= 1 else f"p = {probability:.2f}"
+
+
+def plot_patches(rows: Mapping[str, Sequence[dict[str, Any]]], width_mm: float, path: Path, title: str = "") -> None:
     """Rows of square patches, each with `grey` levels, a `title`, and a ring's `diameter` or a `heat` map in 0..1."""
     columns = max(1, *map(len, rows.values()))
-    figure = Figure((2.1 * columns + 0.3, 2.4 * len(rows)), layout="constrained")
+    figure = Figure((2.1 * columns + 1, 2.5 * len(rows) + 0.3), layout="constrained")
+    figure.suptitle(_plain(title))
+    heat = None
     extent = (-width_mm / 2, width_mm / 2) * 2
     for (name, patches), row in zip(rows.items(), figure.subplots(len(rows), columns, squeeze=False), strict=True):
         row[0].set_ylabel(_plain(name))
@@ -67,7 +74,9 @@ def plot_patches(rows: Mapping[str, Sequence[dict[str, Any]]], width_mm: float, 
             axes.imshow(patch["grey"], cmap="gray", vmin=0, vmax=255, extent=extent)
             axes.set_title(_plain(patch["title"]), fontsize=8)
             if "heat" in patch:
-                axes.imshow(patch["heat"], cmap="jet", vmin=0, vmax=1, alpha=0.4, extent=extent)
+                heat = axes.imshow(patch["heat"], cmap="jet", vmin=0, vmax=1, alpha=0.4, extent=extent)
             else:
                 axes.add_patch(Circle((0, 0), patch["diameter"] / 2 + 3, fill=False, color="gold"))
+    if heat is not None:
+        figure.colorbar(heat, ax=figure.axes, shrink=0.8, label="Grad-CAM, as a share of its peak")
     _save(figure, path)

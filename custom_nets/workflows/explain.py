@@ -14,9 +14,11 @@ from custom_nets.ct.cropping import Crop
 from custom_nets.ct.frames import grid_image, index_to_world, world_to_index
 from custom_nets.ct.image_files import write_image
 from custom_nets.ct.meta_tensors import from_meta_tensor
+from custom_nets.ct.spheres import contains
 from custom_nets.errors import InputError
+from custom_nets.findings.table import Findings, Nodule
 from custom_nets.networks.detector import DetectionNetwork, anchor_logits
-from custom_nets.reports.plots import plot_patches
+from custom_nets.reports.plots import plot_patches, probability_text
 from custom_nets.reports.views import PLANES
 from custom_nets.workflows.api import NoduleDetector
 
@@ -54,6 +56,16 @@ def grad_cam(network: DetectionNetwork, image: Tensor, layer: str) -> np.ndarray
     return cam(image[None, None].requires_grad_(), class_idx=0)[0, 0].detach().numpy()
 
 
+def _numbered_marks(findings: Findings, candidates: Findings) -> list[Nodule]:
+    """The detector's mark for each finding in the report's order, and then its other marks, best first."""
+    within = contains(findings.spheres, candidates.centres)
+    marks = [
+        one.with_fields(x=own[0].x, y=own[0].y, z=own[0].z) if (own := candidates.where(inside)) else one
+        for one, inside in zip(findings, within.T, strict=True)
+    ]
+    return [*marks, *candidates.where(~within.any(1))]
+
+
 def explain(
     scan: str | Path,
     out: str | Path,
@@ -65,11 +77,12 @@ def explain(
     """Write a picture, and a NIfTI map on the scan's grid for each layer of the detector. Return the files."""
     detector = NoduleDetector(model, lungs=lungs)
     data, network = detector.run_stages(scan), detector.config.get_parsed_content("network")
-    if finding > len(data["candidates"]):
-        raise InputError(f"{scan} has only {len(data['candidates'])} marks, so there is no finding {finding}.")
+    marks = _numbered_marks(data["findings"], data["candidates"])
+    if finding > len(marks):
+        raise InputError(f"{scan} has only {len(marks)} marks, so there is no finding {finding}.")
     layers = layers or [f"decoder.{len(network.decoder) - 1}", *(["interaction"] if network.ciu else [])]
     image, intensity = data["scan"].image, detector.config.get_parsed_content("intensity")
-    volume, mark = from_meta_tensor(data["image"], data["searched"]), data["candidates"][finding - 1]
+    volume, mark = from_meta_tensor(data["image"], data["searched"]), marks[finding - 1]
     index = np.floor(world_to_index(mark.centre[None], volume.affine)) + 0.5
     # Along the world's axes, however the stages have turned the image.
     crop = Crop(index[0], np.linalg.inv(volume.affine[:3, :3]), CROP_SIZE)
@@ -88,5 +101,6 @@ def explain(
             }
             for plane in PLANES
         ]
-    plot_patches(rows, CROP_SIZE, files[0])
+    unreported = "" if finding <= len(data["findings"]) else ", not reported"
+    plot_patches(rows, CROP_SIZE, files[0], f"Finding {finding}: {probability_text(mark.probability)}{unreported}")
     return files

@@ -9,7 +9,7 @@ import pandas as pd
 from custom_nets.datasets.folds import scans_with_folds
 from custom_nets.errors import InputError
 from custom_nets.findings.csv_tables import XYZ
-from custom_nets.reports.plots import plot_patches
+from custom_nets.reports.plots import plot_patches, probability_text
 from custom_nets.reports.views import AXIAL
 from custom_nets.scoring.matching import Outcome
 
@@ -39,11 +39,12 @@ def plot_gallery(outcome: Outcome, images: Path, path: Path) -> None:
         seriesuid = outcome.seriesuids[int(number)]
         image = sources[seriesuid].read().image
         for finding in findings.to_dict("records"):
-            score = "no mark" if np.isnan(finding["probability"]) else f"p = {finding['probability']:.2f}"
-            measured = np.isfinite(finding["diameter_mm"])
+            probability, diameter = finding["probability"], finding["diameter_mm"]
+            score = "no mark" if np.isnan(probability) else probability_text(probability)
+            reference = f"{diameter:.1f} mm" if np.isfinite(diameter) else "no nodule"
             patches[finding["row"]][finding["column"]] = {
                 "grey": AXIAL.stack(image, np.array([finding[axis] for axis in XYZ]), WIDTH_MM, 128)[0],
-                "title": f"{seriesuid[-22:]}\n{score}" + (f", {finding['diameter_mm']:.1f} mm" if measured else ""),
-                "diameter": finding["diameter_mm"] if measured else 6,
+                "title": f"{seriesuid[-22:]}\nModel: {score}\nReference: {reference}",
+                "diameter": diameter if np.isfinite(diameter) else 6,
             }
     plot_patches(patches, WIDTH_MM, path)

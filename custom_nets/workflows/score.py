@@ -1,19 +1,25 @@
 """Scoring prediction files, with their plots."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from custom_nets.engines.run_record import TRAINED_ON, read_trained_on, seen_in_training
 from custom_nets.errors import InputError
 from custom_nets.files import write_json
 from custom_nets.findings.csv_tables import SPHERE, XYZ, read_annotations, read_ids, read_places, read_table
 from custom_nets.findings.ids import check_overlap
+from custom_nets.findings.saved import is_results_folder, read_saved
 from custom_nets.reports.plots import plot_cpm_bars, plot_froc
 from custom_nets.scoring.checks import check_predictions
 from custom_nets.scoring.matching import match
-from custom_nets.scoring.summary import summarise
+from custom_nets.scoring.summary import cpm_difference, summarise
+from custom_nets.workflows.shipped import DETECTORS, shipped_bundle
+
+logger = logging.getLogger(__name__)
 
 
 def score(
@@ -25,6 +31,7 @@ def score(
     *,
     by: str | None = None,
     images: str | Path | None = None,
+    model: str | Path | None = None,
     resamples: int = 1000,
     seed: int = 0,
     allow_unmatched: bool = False,
@@ -47,14 +54,22 @@ def score(
     check_overlap(str(excluded), set(ignored.seriesuid), listed, "If these scans have none, pass `--excluded none`.")
     known = set(pd.concat([nodules.seriesuid, ignored.seriesuid]).unique())
 
-    outcomes = {}
+    outcomes, seen = {}, {}
     for name, path in zip(_short_names(predictions), predictions, strict=True):
         marks = read_table(path, ["seriesuid", *XYZ, "probability"])
         check_predictions(str(path), set(marks.seriesuid.unique()), listed, known, allow_unmatched, allow_unmarked)
         outcomes[name] = match(marks, nodules, ignored, listed)
-    summaries = {name: summarise(outcome, by, resamples, seed) for name, outcome in outcomes.items()}
-
+        seen[name] = _scans_seen_in_training(Path(path), listed, model)
+    summaries = {
+        name: summarise(outcome, by, resamples, seed) | {"seen_in_training": seen[name]}
+        for name, outcome in outcomes.items()
+    }
     first, *others = summaries
+    for name in others:
+        summaries[name]["difference"] = {"from": first} | cpm_difference(
+            outcomes[name], outcomes[first], resamples, seed
+        )
+
     write_json(out / "score.json", summaries[first] | {"others": {name: summaries[name] for name in others}})
     plot_froc(summaries, out / "froc.png")
     for grouping in summaries[first]["by"]:
@@ -68,6 +83,29 @@ def score(
         for number, outcome in enumerate(outcomes.values(), 1):
             plot_gallery(outcome, Path(images), out / f"gallery{f'_{number}' if number > 1 else ''}.png")
     return summaries
+
+
+def _scans_seen_in_training(predictions: Path, listed: list[str], model: str | Path | None) -> int | None:
+    """By the results folder that holds the predictions, or else by `model`. None if neither tells."""
+    folder = predictions.resolve().parent
+    saved = read_saved(folder) if is_results_folder(folder) else {}
+    recorded = {one: saved[one].about.get("seen_in_training") for one in listed if one in saved}
+    if recorded and None not in recorded.values():
+        seen = [one for one, was_seen in recorded.items() if was_seen]
+    elif model is not None:
+        bundle = shipped_bundle(str(model)) if model in DETECTORS else Path(model)
+        if not (bundle / TRAINED_ON).is_file():
+            raise InputError(f"{model} has no {TRAINED_ON}. Give {', '.join(DETECTORS)}, or a bundle's folder.")
+        seen = seen_in_training(listed, read_trained_on(bundle))
+    else:
+        return None
+    if seen:
+        logger.warning(
+            "The model behind %s was trained on %d of the %d scored scans, such as %s, so its score is too good. "
+            "Take those out of the scan list.",
+            *(predictions, len(seen), len(listed), seen[0]),
+        )
+    return len(seen)
 
 
 def _short_names(paths: Sequence[str | Path]) -> list[str]:

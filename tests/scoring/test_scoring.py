@@ -5,12 +5,21 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
+from custom_nets.engines.run_record import series_digest
+from custom_nets.files import read_json, write_json
 from custom_nets.findings.csv_tables import SPHERE, XYZ
+from custom_nets.findings.result import ScanResult
+from custom_nets.findings.saved import SavedScan
+from custom_nets.findings.table import Findings
 from custom_nets.scoring.froc import RATES, Froc
 from custom_nets.scoring.matching import match
-from custom_nets.scoring.summary import summarise
+from custom_nets.scoring.summary import cpm_difference, summarise
+from custom_nets.workflows import gallery
+from tests.support.phantoms import CENTRE, NODULE, phantom
 from tests.support.running import nodules, python
+from tests.support.variants import saved
 
 
 def spheres(*rows):
@@ -69,6 +78,49 @@ def test_a_bootstrap_weight_is_a_repeated_scan():
     assert weighted == pytest.approx(Froc(match(predicted, reference, spheres(), ["a", "a2", "b"])).sensitivities())
 
 
+def test_a_threshold_is_the_lowest_that_keeps_to_its_rate():
+    false = [("a", 50, 0, 0, p) for p in (0.8, 0.6, 0.6, 0.3)]
+    froc = Froc(match(marks(("a", 0, 0, 0, 0.2), *false), spheres(("a", 0, 0, 0, 9)), spheres(), ["a", "b"]))
+    thresholds = froc.thresholds([0.25, 0.5, 1, 1.5, 2, 8])
+    assert thresholds == pytest.approx([0.8, 0.6, 0.6, 0.3, 0.2, 0.2])
+    assert [sum(row[4] >= one for row in false) for one in thresholds] == [0, 1, 1, 3, 4, 4]
+    assert summarise(match(marks(), spheres(("a", 0, 0, 0, 9)), spheres(), ["a"]))["thresholds"] == [None] * 7
+
+
+def outcome_of(found, nodules_a_scan=1):
+    """Nodules of which those that `found` says are hit, with no false mark."""
+    reference = spheres(*[(str(index // nodules_a_scan), 30 * index, 0, 0, 9) for index in range(len(found))])
+    return match(reference[list(found)].assign(probability=0.9), reference, spheres(), reference.seriesuid.unique())
+
+
+def test_a_few_nodules_give_a_wide_interval():
+    five = summarise(outcome_of([True] * 5))
+    assert five["cpm_interval"] == five["overall_sensitivity_interval"] == pytest.approx([0.025 ** (1 / 5), 1])
+    low, high = summarise(outcome_of([True] * 4 + [False] * 3, nodules_a_scan=7))["cpm_interval"]
+    assert low < 0.1 < 0.9 < high
+
+
+@pytest.mark.parametrize(("count", "sensitivity"), [(5, 0.9), (12, 0.8), (40, 0.95)])
+def test_the_interval_covers_the_true_sensitivity_95_times_in_100(count, sensitivity):
+    covered = 0
+    for hits in range(count + 1):
+        if (chance := stats.binom.pmf(hits, count, sensitivity)) > 1e-3:
+            low, high = summarise(outcome_of(np.arange(count) < hits), resamples=100)["cpm_interval"]
+            covered += chance * (low <= sensitivity <= high)
+    assert covered >= 0.95
+
+
+def test_a_difference_is_paired_and_claims_nothing_from_a_few_nodules():
+    index = np.arange(300)
+    better, worse = outcome_of(index < 165), outcome_of(index < 150)
+    difference = cpm_difference(better, worse)
+    assert 0.01 < difference["cpm_interval"][0] < difference["cpm"] == pytest.approx(0.05)
+    assert summarise(better)["cpm_interval"][0] < 0.5
+    for found in ([True] * 5, [True] * 3 + [False] * 2):
+        low, high = cpm_difference(outcome_of([True] * 5), outcome_of(found))["cpm_interval"]
+        assert low < 0 < 0.5 < high
+
+
 @pytest.fixture
 def tables(tmp_path):
     spheres(("056", 0, 0, 0, 9), ("057", 0, 0, 0, 4)).assign(texture=["solid", "$ground$"]).to_csv(tmp_path / "ann.csv")
@@ -87,6 +139,43 @@ def test_score_by_a_column_without_torch(tables, tmp_path):
         "cpm_by_size.png",
         "cpm_by_column.png",
     }
+
+
+def test_two_files_get_thresholds_and_their_difference(tables, tmp_path, capsys):
+    marks(("056", 0, 0, 0, 0.9), ("057", 0, 0, 0, 0.8), ("057", 50, 0, 0, 0.5)).to_csv(tmp_path / "better.csv")
+    assert nodules(*tables[:2], tmp_path / "better.csv", *tables[2:], "--excluded", "none") == 0
+    printed, better = capsys.readouterr().out, read_json(tmp_path / "out/score.json")["others"]["better"]
+    assert "1.0000  0.500001" in printed
+    assert "CPM less that of marks: +0.5000, 95% interval -0.4" in printed
+    assert (better["difference"]["cpm"], better["seen_in_training"]) == (0.5, None)
+
+
+@pytest.mark.parametrize("told_by", ["results", "model"])
+def test_score_says_when_the_model_trained_on_the_scans(told_by, tables, tmp_path, capsys):
+    if told_by == "results":
+        write_json(tmp_path / "detection.json", {"format_version": 2})
+        for name in ("056", "057", "unlisted"):
+            about = {"seen_in_training": name != "056"}
+            SavedScan(tmp_path / name, ScanResult(name, Findings()), {}, about).write_result()
+    else:
+        (tmp_path / "bundle/docs").mkdir(parents=True)
+        (tmp_path / "bundle/docs/trained_on.txt").write_text(f"{series_digest('057')}\nunlisted\n")
+        tables += ["--model", tmp_path / "bundle"]
+    assert nodules(*tables, "--excluded", "none") == 0
+    assert "trained on 1 of the 2 scored scans, such as 057" in capsys.readouterr().err
+    assert read_json(tmp_path / "out/score.json")["seen_in_training"] == 1
+
+
+def test_the_gallery_says_whose_figure_each_is(tmp_path, monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(gallery, "plot_patches", lambda rows, *_: drawn.update(rows))
+    predicted = marks(("a", *NODULE[:3], 0.999), ("a", *CENTRE, 0.4))
+    outcome = match(predicted, spheres(("a", *NODULE)), spheres(), ["a"])
+    gallery.plot_gallery(outcome, saved(phantom(), tmp_path, "a.mha").parent, tmp_path / "gallery.png")
+    assert [patch["title"] for row in drawn.values() for patch in row] == [
+        "a\nModel: p > 0.99\nReference: 8.0 mm",
+        "a\nModel: p = 0.40\nReference: no nodule",
+    ]
 
 
 def test_a_missing_excluded_table_is_named(tables, capsys):

@@ -39,7 +39,12 @@ def _remove(path: Path) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as partial:
-        partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        partial.write_text(json.dumps(content, indent=2, default=_plain) + "\n", encoding="utf-8")
+
+
+def _plain(value: Any) -> Any:
+    """An array or a tensor, such as a user's own stage may put in a finding, as a list, and anything else as text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def read_json(path: Path) -> Any:

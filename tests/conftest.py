@@ -7,6 +7,7 @@ from hypothesis import settings
 from custom_nets import NoduleDetector
 from custom_nets.datasets.prepare import prepare
 from tests.support.phantoms import write_labelled_folder
+from tests.support.running import installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -45,3 +46,11 @@ def dataset(luna_folder, tmp_path_factory):
     out = tmp_path_factory.mktemp("dataset")
     assert not prepare(luna_folder, luna_folder / "annotations.csv", out, excluded=luna_folder / "excluded.csv")
     return out
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=installed("chromium"))

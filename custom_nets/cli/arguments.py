@@ -24,6 +24,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if not 0 <= int(text) <= 65535:
+        raise ArgumentTypeError(f"{text} is not in 0..65535")
+    return int(text)
+
+
 def setting(text: str) -> tuple[str, Any]:
     key, value = text.split("=", 1)
     return key, json.loads(value)
@@ -49,6 +55,12 @@ def make_parser() -> ArgumentParser:
     add("--threshold", type=probability, metavar="P", help="least probability of a nodule (default: the model's own)")
     add("--lungs", **LUNGS)
     add("--min-mm", type=float, metavar="MM", help="leave out nodules of a smaller mean diameter")
+    add("--identify", action="store_true", help="put patient id, date and series description in tables and pages")
+
+    add = command("review", "keep, reject and annotate the findings of a results folder in a browser")
+    add("folder", type=Path, metavar="DIR")
+    add("--port", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
+    add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
     add = command("lungs", "write the region that detect searches", "MASK.nii.gz")
     add("scan", type=Path, metavar="SCAN", help=SCAN)

@@ -7,9 +7,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from custom_nets.cli.printing import print_crossval, print_nodules, print_scores
+from custom_nets.cli.printing import print_crossval, print_results, print_scores
 from custom_nets.errors import InputError
-from custom_nets.files import safe_name
 from custom_nets.workflows.shipped import shipped_root
 
 
@@ -22,18 +21,21 @@ def demo(out: Path) -> dict[str, str]:
     return detect([out / "phantom.mha"], out)
 
 
-def detect(scans: list[Path], out: Path, **options: Any) -> dict[str, str]:
+def detect(scans: list[Path], out: Path, identify: bool = False, **options: Any) -> dict[str, str]:
     from custom_nets.engines.distributed import is_first
     from custom_nets.workflows.api import NoduleDetector
 
-    result = NoduleDetector(**options).detect_all(scans, out)
+    result = NoduleDetector(**options).detect_all(scans, out, identify)
     if not is_first():
         return {}
-    if result.nodules:
-        print_nodules(result.nodules)
-        alone = len(result.nodules) == 1 and not result.failures
-        print("Report:", out / safe_name(next(iter(result.nodules))) / "report.html" if alone else out / "index.html")
+    print_results(result.results, result.failures, out)
     return result.failures
+
+
+def review(folder: Path, port: int, browser: bool) -> None:
+    from custom_nets.workflows.review_server import serve
+
+    serve(folder, port, browser, lambda address: print(f"Review at {address}\nPress Ctrl+C to end.", flush=True))
 
 
 def lungs(scan: Path, out: Path) -> None:

@@ -1,20 +1,53 @@
 """Short tables for the terminal."""
 
+from collections.abc import Mapping
 from decimal import ROUND_CEILING, Decimal
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from custom_nets.files import safe_name
+
+if TYPE_CHECKING:
+    from custom_nets.findings.result import ScanResult
 
 MAX_ROWS = 20
 
 
-def print_nodules(nodules: dict[str, list[list[float]]]) -> None:
-    rows: list[Any] = [(seriesuid, *nodule) for seriesuid, found in nodules.items() for nodule in found]
-    print(f"Possible nodules: {len(rows)}. Scans searched: {len(nodules)}.")
+def print_results(
+    results: "Mapping[str, ScanResult]", failures: Mapping[str, str], out: Path, searched: bool = True
+) -> None:
+    """The worst findings, each incomplete scan with its reason, and where the report is.
+
+    Args:
+        searched: False if the findings are places that the user gave.
+    """
+    from custom_nets.reports.summary import Summary, description, probability_text, severity, worst_first
+
+    if not results:
+        return
+    scans = worst_first(map(Summary, results.values()))
+    rows = sorted(
+        ((one, scan) for scan in scans for one in scan.standing), key=lambda row: severity(row[0]), reverse=True
+    )
+    incomplete = [scan for scan in scans if scan.result.incomplete and searched]
+    whole = f"Scans fully searched: {len(scans) - len(incomplete)} of {len(scans) + len(failures)}."
+    print(f"Findings: {len(rows)}.", whole if searched else "Only the given places were measured.")
     if rows:
-        print(f"{'x':>8}{'y':>8}{'z':>9}{'diameter':>12}{'probability':>13}  series")
-    for seriesuid, x, y, z, diameter, probability in sorted(rows, key=lambda row: row[5], reverse=True)[:MAX_ROWS]:
-        print(f"{x:8.1f}{y:8.1f}{z:9.1f}{diameter:9.1f} mm{probability:13.3f}  {repr(seriesuid)[1:-1]}")
+        print(f"{'Lung-RADS':11}{'finding':28}{'x':>7}{'y':>8}{'z':>9}{'probability':>13}  series")
+    for one, scan in rows[:MAX_ROWS]:
+        facts = f"{one.lung_rads or '':11}{description(one):28}{one.x:7.1f}{one.y:8.1f}{one.z:9.1f}"
+        print(f"{facts}{probability_text(one.probability) if searched else '':>13}  {_harmless(scan.seriesuid)}")
     if len(rows) > MAX_ROWS:
         print(f"and {len(rows) - MAX_ROWS} more in nodules.csv")
+    for scan in incomplete:
+        print(f"Incomplete: {_harmless(scan.seriesuid)}. {scan.reason}")
+    alone = len(scans) == 1 and not failures
+    print("Report:", out / safe_name(scans[0].seriesuid) / "report.html" if alone else out / "index.html")
+
+
+def _harmless(text: str) -> str:
+    """With control characters spelt out, so that an id cannot drive the terminal."""
+    return repr(text)[1:-1]
 
 
 def print_scores(summaries: dict[str, dict[str, Any]]) -> None:

@@ -2,19 +2,22 @@
 
 import numpy as np
 
-from custom_nets.ct.dicom_headers import Slice
 from custom_nets.ct.frames import affine_of
 from custom_nets.ct.scans import Scan
 
 
-def nearest_slice(slices: list[Slice], point: np.ndarray) -> Slice:
-    normal = np.cross(*slices[0].steps.T)
-    return slices[np.abs((point - np.array([one.position for one in slices])) @ normal).argmin()]
+def slice_numbers(scan: Scan, points: np.ndarray) -> list[int]:
+    """For (N, 3) world points, DICOM's image number, or else the place along the file's axial axis, counted from 1."""
+    if counted_as(scan) == "image":
+        normal = np.cross(*scan.slices[0].steps.T)
+        heights = np.array([one.position for one in scan.slices]) @ normal
+        return [scan.slices[index].number or 0 for index in np.abs((points @ normal)[:, None] - heights).argmin(1)]
+    affine = affine_of(scan.image)
+    axis = int(np.abs(affine[2, :3] / scan.image.GetSpacing()).argmax())
+    index = np.floor((points - affine[:3, 3]) @ np.linalg.inv(affine)[axis, :3] + 0.5).astype(int)
+    return (index.clip(0, scan.image.GetSize()[axis] - 1) + 1).tolist()
 
 
-def slice_number(scan: Scan, point: np.ndarray) -> int:
-    """DICOM's image number, or else the place along the file's most nearly axial axis, counted from one."""
-    if scan.slices and (number := nearest_slice(scan.slices, point).number) is not None:
-        return number
-    axis = int(np.abs(affine_of(scan.image)[2, :3] / scan.image.GetSpacing()).argmax())
-    return min(max(scan.image.TransformPhysicalPointToIndex(point.tolist())[axis] + 1, 1), scan.image.GetSize()[axis])
+def counted_as(scan: Scan) -> str:
+    """What `slice_numbers` counts: image or slice."""
+    return "image" if scan.slices and all(one.number is not None for one in scan.slices) else "slice"

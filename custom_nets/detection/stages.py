@@ -9,7 +9,7 @@ from monai.transforms import Transform
 from monai.utils import ensure_tuple
 
 from custom_nets.ct.frames import spheres_to_boxes
-from custom_nets.ct.location import slice_number
+from custom_nets.ct.location import slice_numbers
 from custom_nets.ct.lungs import search_region, volume_around
 from custom_nets.ct.meta_tensors import from_meta_tensor, to_meta_tensor
 from custom_nets.ct.scans import read_scan
@@ -92,7 +92,7 @@ class NumberFindings(Transform):
 
     def __call__(self, data: Data) -> Data:
         findings = data["findings"].best_first()
-        slices = [slice_number(data["scan"], centre) for centre in findings.centres]
+        slices = slice_numbers(data["scan"], findings.centres)
         return data | {"findings": findings.with_fields(finding=range(1, len(findings) + 1), slice=slices)}
 
 

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from custom_nets.files import write_json
 from custom_nets.findings.table import Findings, Nodule
 
@@ -34,22 +32,3 @@ def _box(one: Nodule) -> dict[str, Any]:
         "size": [one.diameter_mm] * 3,
         "controlPoints": [point | {"description": "; ".join(filter(None, facts))}],
     }
-
-
-def slicer_markups(nodules: np.ndarray) -> dict[str, Any]:
-    """One cubic ROI for each of the (N, 5) marks in world millimetres."""
-    markups = [
-        {
-            "type": "ROI",
-            "name": f"Nodule {number}: p={probability:.2f}, {diameter:.1f} mm",
-            "coordinateSystem": "LPS",
-            "coordinateUnits": "mm",
-            "roiType": "Box",
-            "center": centre,
-            "orientation": [-1.0, 0.0, 0.0, 0.0, -1.0, 0.0, 0.0, 0.0, 1.0],
-            "size": [diameter] * 3,
-            "controlPoints": [{"id": "1", "label": str(number), "position": centre, "positionStatus": "defined"}],
-        }
-        for number, (*centre, diameter, probability) in enumerate(nodules.tolist(), 1)
-    ]
-    return {"@schema": SCHEMA, "markups": markups}

@@ -20,6 +20,12 @@ class Plane:
     down: tuple[int, int, int]
     letters: str
 
+    @property
+    def axes(self) -> tuple[int, int, int]:
+        """The world's axes through the planes, down the rows and along the columns."""
+        down, right = int(np.abs(self.down).argmax()), int(np.abs(self.right).argmax())
+        return 3 - down - right, down, right
+
     def values(
         self, image: sitk.Image, centre: np.ndarray, width_mm: float, pixels: int, planes: int = 1, gap_mm: float = 1
     ) -> np.ndarray:

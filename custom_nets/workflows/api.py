@@ -74,6 +74,8 @@ class NoduleDetector:
             logger.warning("The search of %s is incomplete. %s", result.seriesuid, reason)
         return list(result.findings)
 
-    def detect_all(self, scans: str | Path | Iterable[str | Path], out: str | Path) -> BatchResult:
+    def detect_all(
+        self, scans: str | Path | Iterable[str | Path], out: str | Path, identify: bool = False
+    ) -> BatchResult:
         """Do what `nodules detect` does. A bad scan is among the result's failures, and the rest finish."""
-        return BatchDetection(self.reading, self.finding, self.model, find_scans(scans), out).detect()
+        return BatchDetection(self.reading, self.finding, self.model, find_scans(scans), out, identify).detect()

@@ -43,6 +43,7 @@ class BatchDetection:
 
     Args:
         reading: the first stages, which run on the next scan while `finding` runs on this one.
+        identify: whether the tables and pages name the patient.
     """
 
     def __init__(
@@ -52,9 +53,10 @@ class BatchDetection:
         model: ModelIdentity,
         scans: list[ScanSource],
         output_dir: str | Path,
+        identify: bool = False,
     ) -> None:
         self.reading, self.finding, self.model, self.scans = reading, finding, model, scans
-        self.folder = ResultsFolder(Path(str(output_dir)), model.name, model.settings)
+        self.folder = ResultsFolder(Path(str(output_dir)), model.name, model.settings, identify)
         self.seen = seen_in_training((scan.seriesuid for scan in scans), model.trained_on)
         self.failures: dict[str, str] = {}
 
@@ -67,7 +69,7 @@ class BatchDetection:
         if not self.scans:
             raise InputError("There is nothing to search. Pass `--dataset_dir` with a scan or a folder of scans.")
         check_masks_suffice(self.model.settings["lungs"], len(self.scans))
-        with distributed.sharing_work():
+        with distributed.sharing_work(), self.folder:
             first = distributed.is_first()
             pending = distributed.gathered(self.folder.open(self.scans) if first else [])
             if first and len(pending) < len(self.scans):

@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from custom_nets.cli.main import main
 from custom_nets.findings.csv_tables import XYZ
@@ -34,6 +36,10 @@ SHRUNK = {
 def nodules(*arguments):
     """The command's exit status."""
     return main([str(argument) for argument in arguments])
+
+
+def installed(program):
+    return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
 
 def overlay(folder, content):

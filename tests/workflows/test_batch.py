@@ -12,7 +12,8 @@ import SimpleITK as sitk
 from custom_nets import InputError, NoduleDetector
 from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.engines.run_record import series_digest
-from custom_nets.workflows import results
+from custom_nets.findings import saved as stored
+from custom_nets.findings.table import Findings
 from custom_nets.workflows.shipped import shipped_bundle
 from tests.support.dicom import slices_of, write_slices
 from tests.support.phantoms import CENTRE, NODULE, crowded_phantom, phantom
@@ -32,7 +33,7 @@ def test_each_series_of_a_folder_gets_its_result(detector, tmp_path):
     write_slices(slices_of(phantom(), "1.2.3") + slices_of(image, "1.2.4"), tmp_path / "in")
     detector.detect_all(tmp_path / "in", tmp_path / "out")
     found = read_marks(tmp_path / "out/nodules.csv")
-    assert list(found) == ["seriesuid", "coordX", "coordY", "coordZ", "diameter_mm", "probability"]
+    assert list(found)[:6] == ["seriesuid", "coordX", "coordY", "coordZ", "diameter_mm", "probability"]
     assert found.probability.is_monotonic_decreasing
     assert distances_to(found[found.seriesuid == "1.2.3"], NODULE) < 1
     assert (distances_to(found[found.seriesuid == "1.2.4"], truth) < 2).all()
@@ -80,7 +81,7 @@ def test_a_scan_that_changed_is_searched_again(scans, detector, tmp_path):
 
 
 def test_a_full_disk_leaves_nothing_that_looks_whole(scans, tmp_path, monkeypatch, capsys):
-    out, write_json = tmp_path / "out", results.write_json
+    out, write_json = tmp_path / "out", stored.write_json
     assert nodules("detect", scans / "a.mha", "--out", out) == 0
 
     def fill_up(path, content):
@@ -88,23 +89,24 @@ def test_a_full_disk_leaves_nothing_that_looks_whole(scans, tmp_path, monkeypatc
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
         write_json(path, content)
 
-    monkeypatch.setattr(results, "write_json", fill_up)
+    monkeypatch.setattr(stored, "write_json", fill_up)
     assert nodules("detect", scans, "--out", out) == 1
     assert "No space left" in capsys.readouterr().err
-    assert {path.name for path in out.iterdir()} == {"a", "detection.json"}
+    assert {path.name for path in out.iterdir()} - {".lock"} == {"a", "detection.json"}
 
 
 def test_a_rerun_after_a_kill_finishes_the_batch_and_leaves_no_litter(scans, tmp_path):
     out = tmp_path / "out"
     killed_while_writing = (
-        "import os, sys; from custom_nets.cli.main import main; from custom_nets.workflows import results; "
-        "results.slicer_markups = lambda _: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+        "import os, sys; from custom_nets.cli.main import main; from custom_nets.workflows import scan_files; "
+        "scan_files.write_thumbnail = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
     )
     assert subprocess.run([sys.executable, "-c", killed_while_writing, "detect", scans, "--out", out]).returncode == -9
-    assert [path.name for path in out.rglob("[!.]*.*")] == ["detection.json", "report.html"]
+    assert [path.name for path in out.glob("[!.]*")] == ["detection.json"]
+    assert list(out.glob(".partial*/report.html"))
     assert nodules("detect", scans, "--out", out) == 0
     assert read_marks(out / "scans.csv").status.tolist() == ["done"] * 3
-    assert not list(out.glob(".*"))
+    assert not list(out.glob(".partial*"))
 
 
 def test_an_id_chooses_no_path(detector, tmp_path):
@@ -135,8 +137,8 @@ def test_command_bundle_python_and_two_processes_give_the_same_rows(scans, detec
     for other in ("bundle", "torchrun"):
         tables = (read_marks(tmp_path / name / "candidates.csv") for name in ("command", other))
         pd.testing.assert_frame_equal(*tables, atol=2e-3)
-    written = json.loads((tmp_path / "command/a/result.json").read_text())["nodules"]
-    assert [list(vars(nodule).values()) for nodule in detector.detect(scans / "a.mha")] == written
+    written = json.loads((tmp_path / "command/a/result.json").read_text())["findings"]
+    assert detector.detect(scans / "a.mha") == list(Findings.from_rows(written))
 
 
 def test_a_mask_serves_one_scan_and_a_changed_mask_is_followed(scans, tmp_path, capsys):

@@ -1,0 +1,58 @@
+"""Sampling an image along the world's axes, many times faster than a general resampling does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from custom_nets.ct.frames import affine_of, resample, world_bounds
+
+OBLIQUE_SAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Upright:
+    """An image whose axes are the world's. It may share the image's memory, so it must not outlive it.
+
+    Attributes:
+        voxels: (X, Y, Z).
+        origin, steps: (3,) the world position of the first voxel, and the signed millimetres to the next.
+        floor: the value outside the image, and the least within it.
+    """
+
+    voxels: np.ndarray
+    origin: np.ndarray
+    steps: np.ndarray
+    floor: float
+
+    @classmethod
+    def of(cls, image: sitk.Image, floor: float) -> "Upright":
+        affine = affine_of(image)
+        order = np.abs(affine[:3, :3]).argmax(1)
+        matrix = affine[:3, order]
+        if np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-4):
+            return cls(sitk.GetArrayViewFromImage(image).T.transpose(order), affine[:3, 3], matrix.diagonal(), floor)
+        bounds = world_bounds(image)
+        spacing = max(min(image.GetSpacing()), np.ptp(bounds, axis=0).max() / OBLIQUE_SAMPLES)
+        voxels, origin = resample(image, bounds, spacing, floor, sitk.sitkFloat32)
+        return cls(voxels, origin, np.full(3, spacing), floor)
+
+    def at(self, coordinates: Sequence[np.ndarray]) -> np.ndarray:
+        """(X, Y, Z) float32, interpolated at every combination of these world x, y and z."""
+        box, weights = zip(*map(_cubic, coordinates, self.origin, self.steps, self.voxels.shape), strict=True)
+        values = np.maximum(self.voxels[box], self.floor, dtype=np.float32) - self.floor
+        for axis in np.argsort([np.divide(*one.shape) for one in weights]):  # what shrinks the block goes first
+            values = np.moveaxis(np.moveaxis(values, axis, -1) @ weights[axis].T, -1, axis)
+        return values + self.floor
+
+
+def _cubic(world: np.ndarray, origin: float, step: float, count: int) -> tuple[slice, np.ndarray]:
+    """The voxels along one axis that Catmull-Rom interpolation needs, and their weights for each position."""
+    index = (world - origin) / step
+    start = int(np.clip(index.min() - 1, 0, count - 1))
+    stop = int(np.clip(index.max() + 3, start + 1, count))
+    far = np.minimum(np.abs(index[:, None] - np.arange(start, stop)), 2).astype(np.float32)
+    weights = np.where(far < 1, (1.5 * far - 2.5) * far * far + 1, ((2.5 - 0.5 * far) * far - 4) * far + 2)
+    weights[(index < -0.5) | (index > count - 0.5)] = 0
+    return slice(start, stop), weights / np.maximum(weights.sum(1, keepdims=True), 0.1)

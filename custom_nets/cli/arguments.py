@@ -18,6 +18,12 @@ def probability(text: str) -> float:
     return float(text)
 
 
+def rate(text: str) -> float:
+    if not 0 <= float(text) < 1e6:
+        raise ArgumentTypeError(f"{text} is not a number from 0 up")
+    return float(text)
+
+
 def count(text: str) -> int:
     if int(text) < 1:
         raise ArgumentTypeError(f"{text} is below 1")
@@ -78,6 +84,8 @@ def make_parser() -> ArgumentParser:
     add("run_dir", metavar="RUN_DIR", help="a training's output_dir, or a bundle")
     add("classifier_run_dir", nargs="?", metavar="CLASSIFIER_RUN_DIR", help="makes a two-stage bundle")
     add("--threshold", type=probability, metavar="P", help="the bundle's default threshold")
+    add("--false-positives", type=rate, metavar="N", help="set the threshold that gives this many a scan")
+    add("--dataset", dest="dataset_dir", nargs="+", metavar="DIR", help="on these sets (default: the run's validation)")
 
     add = command("score", "score predictions by LUNA16's rules", "DIR")
     add("predictions", nargs="+", metavar="PREDICTIONS.csv")

@@ -61,7 +61,7 @@ def world_to_index(rows: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return index_to_world(rows, np.linalg.inv(affine))
 
 
-def boxes_to_spheres(boxes: list[list[float]]) -> np.ndarray:
+def boxes_to_spheres(boxes: ArrayLike) -> np.ndarray:
     """Rows of centre and three sides, as MONAI Label gives them, to (N, 4) spheres of the mean side."""
     rows = np.array(boxes, float).reshape(-1, 6)
     return np.column_stack([rows[:, :3], rows[:, 3:].mean(1)])

@@ -9,6 +9,10 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
+GRAIN_SHARE = 0.35
+GRAIN_DEVIATION = 6 / 16 / 12**0.5
+"""Of uniform noise from -0.5 to 0.5, once it is blurred along two axes."""
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -21,6 +25,7 @@ class Augmentation:
         coarse_share: share of the random places that are cut in half resolution, to teach the search for masses.
         sharpness: lowest and highest amount of unsharp masking; -1 is a full blur.
         noise_hu: greatest standard deviation of added noise.
+        grain_hu: the same for noise that is smooth within a slice, as a low-dose scan's is.
         gain: greatest relative change of contrast against air.
         thick_share: share of crops that imitate slices of 2 to 5 mm.
     """
@@ -31,6 +36,7 @@ class Augmentation:
     coarse_share: float = 0
     sharpness: Sequence[float] = (0, 0)
     noise_hu: float = 0
+    grain_hu: float = 0
     gain: float = 0
     thick_share: float = 0
 
@@ -48,6 +54,9 @@ class Augmentation:
             columns = hu.reshape(1, -1, hu.shape[-1])
             slices = functional.adaptive_avg_pool1d(columns, round(hu.shape[-1] / rng.uniform(2, 5)))
             hu = functional.interpolate(slices, hu.shape[-1], mode="linear").reshape(hu.shape)
+        if self.grain_hu and rng.random() < GRAIN_SHARE:
+            grain = _blurred(torch.from_numpy(rng.random(hu.shape, np.float32)).sub_(0.5), axes=(0, 1))
+            hu = hu.add(grain, alpha=rng.uniform(0, self.grain_hu) / GRAIN_DEVIATION)
         if self.noise_hu and rng.random() < 0.5:
             noise = torch.from_numpy(rng.random(hu.shape, np.float32)).sub_(0.5)
             hu = hu.add(noise, alpha=12**0.5 * rng.uniform(0, self.noise_hu))
@@ -57,10 +66,10 @@ class Augmentation:
         return (hu * gain).add_((gain - 1) * 1000 + 300 * rng.uniform(-self.gain, self.gain))
 
 
-def _blurred(hu: Tensor) -> Tensor:
-    """The kernel 1, 2, 1 along each axis."""
-    hu = functional.pad(hu[None], (1,) * 6, "replicate")[0]
-    for axis in range(3):
+def _blurred(hu: Tensor, axes: Sequence[int] = (0, 1, 2)) -> Tensor:
+    """The kernel 1, 2, 1 along each of the axes."""
+    hu = functional.pad(hu[None], [int(axis in axes) for axis in (2, 2, 1, 1, 0, 0)], "replicate")[0]
+    for axis in axes:
         for _ in range(2):
             hu = hu.narrow(axis, 0, hu.shape[axis] - 1) + hu.narrow(axis, 1, hu.shape[axis] - 1)
-    return hu / 64
+    return hu / 4 ** len(axes)

@@ -1,9 +1,9 @@
 """A data list's item, ready to be cropped."""
 
-import copy
 import logging
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -32,23 +32,23 @@ class LabelledScan:
 
     def __init__(self, item: Item) -> None:
         self.item = item
-        self._in_memory: Volume | None = None
+        self._unprepared: Volume | None = None
         if Path(item["image"]).suffix == ".npy":
             self.seriesuid: str = item["seriesuid"]
         else:
             scan = read_scan(item["image"])
-            self.seriesuid, self._in_memory = scan.seriesuid, to_volume(scan)
-        volume = self.volume()
+            self.seriesuid, self._unprepared = scan.seriesuid, to_volume(scan)
+        volume = self._unprepared or _mapped(self)
         self.shape = np.array(volume.hu.shape)
         self.is_whole = volume.hu.size > WHOLE_SCAN_VOXELS
-        if not self.is_whole:
-            self._in_memory = copy.deepcopy(volume)
-        self.nodules = world_to_index(boxes_to_spheres(item["box"]), volume.affine)
-        covered = volume.covers(self.nodules[:, :3])
-        if not covered.all():
-            logger.warning("%s: left out %d boxes that lie outside its lungs.", self.seriesuid, (~covered).sum())
-        self.soft_label = np.array(item.get("soft_label", np.ones(len(covered))))[covered]
-        self.nodules = self.nodules[covered]
+        boxes = np.array(item["box"], float).reshape(-1, 6)
+        self.nodules = world_to_index(boxes_to_spheres(boxes), volume.affine)
+        drawn = (boxes[:, 3:] > 0).all(1)  # Slicer's plug-in also submits an ROI that was never placed
+        kept = drawn & volume.covers(self.nodules[:, :3])
+        if outside := (drawn & ~kept).sum():
+            logger.warning("%s: left out %d boxes that lie outside its lungs.", self.seriesuid, outside)
+        self.soft_label = np.array(item.get("soft_label", np.ones(len(kept))))[kept]
+        self.nodules = self.nodules[kept]
         self.excluded, self.candidates = (
             world_to_index(np.array(item.get(key, []), float).reshape(-1, 4), volume.affine)
             for key in ("excluded", "candidates")
@@ -57,7 +57,7 @@ class LabelledScan:
         self.candidates = self.candidates[volume.covers(self.candidates[:, :3])]
 
     def volume(self) -> Volume:
-        return _mapped(self) if self._in_memory is None else self._in_memory
+        return self._unprepared or (_mapped if self.is_whole else _loaded)(self)
 
     def is_inner(self, points: np.ndarray) -> np.ndarray:
         """Which of the (..., 3+) indices are clear of the edge, where a vessel and its mirror image make a blob."""
@@ -65,12 +65,20 @@ class LabelledScan:
 
     def is_negative(self, points: np.ndarray, clearance: float = CLEARANCE_MM) -> np.ndarray:
         """Which of the (N, 3+) indices are clear of the edge, and of every nodule and excluded finding."""
-        return self.is_inner(points) & ~contains(np.concatenate([self.nodules, self.excluded]), points, clearance).any(
-            1
-        )
+        findings = np.concatenate([self.nodules, self.excluded])
+        return self.is_inner(points) & ~contains(findings, points, clearance).any(1)
+
+
+def _read(item: Item, mmap_mode: Literal["r"] | None) -> Volume:
+    hu, searched = (item[key] and np.asarray(np.load(item[key], mmap_mode)) for key in ("image", "lungs"))
+    return Volume(hu, searched, grid_affine(item["origin"]))
 
 
 @lru_cache(maxsize=32)  # a thousand open maps would pass the limit on open files
 def _mapped(scan: LabelledScan) -> Volume:
-    hu, lungs = (scan.item[key] and np.asarray(np.load(scan.item[key], "r")) for key in ("image", "lungs"))
-    return Volume(hu, lungs, grid_affine(scan.item["origin"]))
+    return _read(scan.item, "r")
+
+
+@lru_cache(maxsize=1500)  # cut-outs are drawn too often to be opened each time
+def _loaded(scan: LabelledScan) -> Volume:
+    return _read(scan.item, None)

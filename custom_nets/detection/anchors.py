@@ -41,7 +41,9 @@ def to_corners(spheres: Tensor) -> Tensor:
 
 
 def to_spheres(corners: Tensor) -> Tensor:
-    return torch.cat([(corners[:, :3] + corners[:, 3:]) / 2, corners[:, 3:4] - corners[:, :1]], 1)
+    return torch.cat(
+        [(corners[:, :3] + corners[:, 3:]) / 2, (corners[:, 3:] - corners[:, :3]).mean(1, keepdim=True)], 1
+    )
 
 
 def encode(spheres: Tensor, anchors: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from torch.utils.data import Dataset, DistributedSampler
 
 T = TypeVar("T")
 # One process may finish its scans long before another. If one dies, torchrun ends the rest.
@@ -17,6 +18,11 @@ LONGEST_WAIT = timedelta(days=20)
 def local_device() -> torch.device:
     """This process's GPU if there is one, and else the CPU."""
     return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+
+
+def loader_workers(device: str | torch.device) -> int:
+    """None on a CPU, where they would only take the network's cores."""
+    return min(12, os.cpu_count() or 1) if torch.device(device).type == "cuda" else 0
 
 
 def start(backend: str | None = None) -> None:
@@ -37,6 +43,15 @@ def sharing_work() -> Iterator[None]:
     start("gloo")
     yield
     stop()
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def own_sampler(dataset: Dataset) -> DistributedSampler | None:
+    """For a data loader, so that each process gets samples of its own."""
+    return DistributedSampler(dataset) if dist.is_initialized() else None
 
 
 def is_first() -> bool:

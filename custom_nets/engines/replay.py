@@ -1,9 +1,13 @@
 """Showing a network its own recent false marks again."""
 
-import numpy as np
-from ignite.engine import Events
+from typing import Any
 
-from custom_nets.engines.trainer import Trainer
+import numpy as np
+from ignite.engine import Engine, Events
+
+from custom_nets.datasets.places import Spots
+from custom_nets.datasets.samples import PlaceDataset
+from custom_nets.networks.detector import anchor_logits
 
 FALSE_ABOVE = 0.3
 CLEARANCE_MM = 6
@@ -12,27 +16,27 @@ SAME_PLACE_MM = 8
 
 
 class MistakeReplay:
-    """Notes the places that each epoch's steps marked falsely, and has later crops cut there.
+    """Notes the places that each epoch's steps marked falsely, and has `dataset` cut later crops there.
 
     Most crops soon teach nothing. This costs no search, and finds what fails only when turned, zoomed or blurred.
     """
 
-    def __init__(self) -> None:
-        self._marked: list[np.ndarray] = []
+    def __init__(self, dataset: PlaceDataset) -> None:
+        self.dataset, self._marked = dataset, list[Spots]()
 
-    def attach(self, trainer: Trainer) -> None:
+    def attach(self, trainer: Engine) -> None:
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._note)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._hand_over)
 
-    def _note(self, trainer: Trainer) -> None:
-        sources = trainer.state.batch[2]
-        scores = trainer.state.output["pred"].detach()[:, ::5].amax(1).sigmoid().cpu()
-        self._marked.append(sources[(sources[..., -1] > 0) & (scores > FALSE_ABOVE), :-1].double().numpy())
+    def _note(self, trainer: Any) -> None:
+        batch, scores = trainer.state.batch, anchor_logits(trainer.state.output["pred"].detach()).amax(1).sigmoid()
+        false = (batch["counted"][:, 0] > 0) & (scores > FALSE_ABOVE).cpu()
+        self._marked.append(Spots(batch["source_scan"][false].numpy(), batch["source_sphere"][false].numpy()))
 
-    def _hand_over(self, trainer: Trainer) -> None:
-        marked, self._marked = np.concatenate(self._marked), []
+    def _hand_over(self) -> None:
+        numbers = np.concatenate([spots.numbers for spots in self._marked])
+        spheres, self._marked = np.concatenate([spots.spheres for spots in self._marked], dtype=float), []
         # Once each, or what is drawn more would be drawn ever more.
-        _, distinct = np.unique(marked[:, :4] // [1, *(SAME_PLACE_MM,) * 3], axis=0, return_index=True)
-        marked, scans = marked[distinct], trainer.dataset.scans
-        false = [scans[int(row[0])].is_negative(row[None, 1:], CLEARANCE_MM)[0] for row in marked]
-        trainer.dataset.places.rounds["replayed"].append(marked[np.array(false, bool)])
+        _, distinct = np.unique(np.column_stack([numbers, spheres[:, :3] // SAME_PLACE_MM]), axis=0, return_index=True)
+        false = [at for at in distinct if self.dataset.scans[numbers[at]].is_negative(spheres[[at]], CLEARANCE_MM)[0]]
+        self.dataset.places.rounds["replayed"].append(Spots(numbers[false], spheres[false]))

@@ -1,32 +1,16 @@
-"""What a run remembers of itself, so that it can be resumed and exported."""
+"""Which scans a model was trained on."""
 
-import inspect
 import logging
 from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
+from custom_nets.engines.run_folder import RUN_FILE
 from custom_nets.files import read_json
 
 logger = logging.getLogger(__name__)
 
-RUN_FILE = "run.json"
-FORMAT_VERSION = 1
 TRAINED_ON = Path("docs", "trained_on.txt")
-
-
-def describe(value: Any) -> Any:
-    """The config that builds `value` again. Components keep each argument of theirs under its own name."""
-    if isinstance(value, dict):
-        return {key: describe(element) for key, element in value.items()}
-    if isinstance(value, list | tuple):
-        return [describe(element) for element in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    kind = type(value)
-    arguments = {name: getattr(value, name) for name in inspect.signature(kind).parameters if hasattr(value, name)}
-    return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **describe(arguments)}
 
 
 def series_digest(seriesuid: str) -> str:

@@ -1,111 +1,111 @@
 """The one training engine."""
 
-import os
+import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from ignite.engine import Events
-from monai.engines import IterationEvents, SupervisedTrainer
+from ignite.utils import apply_to_tensor
+from monai.data import MetaTensor
+from monai.engines import SupervisedTrainer
+from monai.handlers import CheckpointLoader, LrScheduleHandler
 from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from custom_nets.datasets.samples import CropDataset, Sample, collate
-from custom_nets.engines.optimization import Optimization
 from custom_nets.errors import InputError
 from custom_nets.networks.fast import mixed_precision
 
 
 class MixedPrecisionInferer(Inferer):
-    """Runs the network under autocast, and hands float32 to the loss."""
+    """Runs the network under autocast, and hands float32 to the loss.
 
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+    Args:
+        frozen_norm: batch norm keeps the statistics that it has, which a few scans would only spoil.
+    """
+
+    def __init__(self, frozen_norm: bool = False) -> None:
+        self.frozen_norm = frozen_norm
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
+        for module in network.modules() if self.frozen_norm else ():
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm3d):
+                module.eval()
         with mixed_precision(inputs.device):
-            return network(inputs).float()
+            return apply_to_tensor(network(inputs), Tensor.float)
 
 
-def _to_device(batch: Sample, device: torch.device, non_blocking: bool) -> tuple[Tensor, Any]:
-    images, targets, _ = batch
-    return images.to(device, non_blocking=non_blocking), targets.to(device) if isinstance(targets, Tensor) else targets
+def _to_device(batch: dict[str, Any], device: torch.device, non_blocking: bool) -> Any:
+    def moved(tensor: Tensor) -> Tensor:
+        return (tensor.as_tensor() if isinstance(tensor, MetaTensor) else tensor).to(device, non_blocking=non_blocking)
+
+    return apply_to_tensor((batch["image"], batch["label"]), moved)
 
 
 class Trainer(SupervisedTrainer):
-    """MONAI's supervised trainer on random crops, on one device or, under torchrun, on several.
+    """MONAI's supervised trainer, on one device or, under torchrun, on several.
 
-    Args:
-        batch_size: samples a step, on each device.
-        workers: loader processes. None is none on a CPU, where they would only take the network's cores.
+    A batch is a dictionary with an `image` and a `label`, which may be a dictionary of tensors. A data set that has
+    `set_epoch` is told each epoch. Of several `LrScheduleHandler`, only the last is used, since each would undo the
+    other. Further arguments are MONAI's.
     """
 
     def __init__(
         self,
         device: str | torch.device,
         max_epochs: int,
-        dataset: CropDataset,
-        batch_size: int,
+        train_data_loader: DataLoader,
         network: nn.Module,
-        optimization: Optimization,
-        learning_rate: float,
-        loss_function: nn.Module,
-        inferer: Inferer,
         train_handlers: Sequence[Any] = (),
-        workers: int | None = None,
+        **arguments: Any,
     ) -> None:
-        device = torch.device(device)
-        on_gpu, distributed = device.type == "cuda", dist.is_initialized()
-        self.dataset, self.bare_network = dataset, network
-        loader = DataLoader(
-            dataset,
-            batch_size,
-            sampler=DistributedSampler(dataset, shuffle=False) if distributed else None,
-            num_workers=min(12, os.cpu_count() or 1) * on_gpu if workers is None else workers,
-            collate_fn=collate,
-            pin_memory=on_gpu,
-            drop_last=len(dataset) >= batch_size * (dist.get_world_size() if distributed else 1),
-        )
+        device, self.bare_network = torch.device(device), network
+        on_gpu = device.type == "cuda"
+        *replaced, schedule = [one for one in train_handlers if isinstance(one, LrScheduleHandler)] or [None]
+        self.lr_scheduler = schedule and schedule.lr_scheduler
+        # Starting weights are loaded before anything looks at them, or resumes over them.
+        handlers = sorted(train_handlers, key=lambda handler: not isinstance(handler, CheckpointLoader))
         super().__init__(
             device,
             max_epochs,
-            loader,
-            DistributedDataParallel(network, [device] if on_gpu else None) if distributed else network,
-            optimization.optimizer(network, learning_rate),
-            loss_function,
-            non_blocking=on_gpu,
-            prepare_batch=_to_device,
-            inferer=inferer,
-            train_handlers=[optimization, *train_handlers],
-            amp=on_gpu,
-            decollate=False,
+            train_data_loader,
+            DistributedDataParallel(network, [device] if on_gpu else None) if dist.is_initialized() else network,
+            train_handlers=[handler for handler in handlers if handler not in replaced],
+            **{"prepare_batch": _to_device, "amp": on_gpu, "non_blocking": on_gpu, "decollate": False} | arguments,
             optim_set_to_none=True,
         )
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
-        self.add_event_handler(IterationEvents.LOSS_COMPLETED, self._check_loss)
-        self.add_event_handler(Events.ITERATION_COMPLETED, self._show_step)
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._note_loss)
+
+    @property
+    def dataset(self) -> Any:
+        return self.data_loader.dataset  # type: ignore[attr-defined]
 
     def run(self) -> None:  # type: ignore[override]
-        if not self.dataset.scans:
+        if not self.state.epoch_length:
             raise InputError("There is nothing to train on. Pass `--dataset_dir` with the output of `nodules prepare`.")
+        self.logger.setLevel(logging.CRITICAL)  # Ignite would log each error that it then raises
         super().run()
 
     def _start_epoch(self) -> None:
-        self.dataset.epoch, self._epoch_loss = self.state.epoch, 0.0
-        title = f"Epoch {self.state.epoch}/{self.state.max_epochs}"
+        if hasattr(self.dataset, "set_epoch"):
+            self.dataset.set_epoch(self.state.epoch)
+        self._epoch_loss, title = 0.0, f"Epoch {self.state.epoch}/{self.state.max_epochs}"
         self._bar = tqdm(desc=title, total=self.state.epoch_length, mininterval=2, disable=self.state.rank > 0)
 
-    def _check_loss(self) -> None:
-        if not self.state.output["loss"].isfinite():
+    def _note_loss(self) -> None:
+        step = (self.state.iteration - 1) % self.state.epoch_length + 1
+        self._epoch_loss += self.state.output["loss"].item()
+        if not math.isfinite(self._epoch_loss):
             raise InputError(
                 f"The loss is not finite at step {self.state.iteration}, so training has stopped. The weights of the "
                 "last whole epoch are kept. Start again in another output_dir with a lower learning_rate."
             )
-
-    def _show_step(self) -> None:
-        step = (self.state.iteration - 1) % self.state.epoch_length + 1
-        self._epoch_loss += self.state.output["loss"].item()
         self.state.metrics["mean_loss"] = self._epoch_loss / step
         self._bar.set_postfix(loss=self.state.metrics["mean_loss"], refresh=False)
         self._bar.update()

@@ -1,6 +1,7 @@
-"""Scoring a model on labelled scans, during training and for `run evaluating`."""
+"""Scoring a detector or the classifier on labelled scans, during training and for `run evaluating`."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from custom_nets.datasets.labelled_scan import LabelledScan
 from custom_nets.datasets.places import random_decoy
 from custom_nets.detection.detector import Detector
 from custom_nets.detection.second_stage import SecondStage
+from custom_nets.detection.stages import Classify
 from custom_nets.engines.distributed import gathered, is_first, own_share
 from custom_nets.engines.run_record import seen_in_training, trained_on_of, warn_if_seen
 from custom_nets.errors import InputError
@@ -36,28 +38,33 @@ SAMPLED_NEGATIVES = 20
 
 
 class LabelledScans(list[LabelledScan]):
-    """This process's share of the items."""
+    """This process's share of the items in `data`."""
 
     def __init__(self, data: list[Item]) -> None:
         super().__init__(LabelledScan(item) for item in own_share(data))
-        self.total = len(data)
+        self.data = data
 
 
+@dataclass(frozen=True)
 class DetectorMarks:
-    """A labelled scan's marks, from a detector."""
+    """A labelled scan's marks, from a detector and the classifier's stage, if it has one."""
 
-    def __init__(self, detector: Detector) -> None:
-        self.detector = detector
+    detector: Detector
+    classifier: Classify | None = None
 
     def __call__(self, scan: LabelledScan) -> Findings:
-        return self.detector.search(scan.volume(), MAX_CANDIDATES)
+        marks = self.detector.search(scan.volume(), MAX_CANDIDATES)
+        if self.classifier is None:
+            return marks
+        return self.classifier.second_stage.rescore(self.classifier.network, scan.volume(), marks)
 
 
+@dataclass(frozen=True)
 class ClassifierMarks:
     """A labelled scan's marks, from a classifier: its candidates, or else its nodules and other places."""
 
-    def __init__(self, network: CandidateClassifier, second_stage: SecondStage) -> None:
-        self.network, self.second_stage = network, second_stage
+    network: CandidateClassifier
+    second_stage: SecondStage
 
     def __call__(self, scan: LabelledScan) -> Findings:
         spheres = scan.candidates
@@ -65,14 +72,16 @@ class ClassifierMarks:
             rng = np.random.default_rng(0)
             points = [random_decoy(scan, rng) for _ in range(SAMPLED_NEGATIVES)]
             spheres = np.array([*scan.nodules, *([*point, -1] for point in points if point is not None)]).reshape(-1, 4)
-        return self.second_stage.score(
-            self.network, scan.volume(), Findings.of_spheres(index_to_world(spheres, scan.volume().affine))
-        )
+        return self.second_stage.score(self.network, scan.volume(), _in_world(spheres, scan))
+
+
+def _in_world(spheres: np.ndarray, scan: LabelledScan) -> Findings:
+    return Findings.of_spheres(index_to_world(spheres, scan.volume().affine))
 
 
 @dataclass(frozen=True)
-class ScanResult:
-    """One scan's marks and reference, in world millimetres."""
+class MarkedScan:
+    """One scan's marks and reference."""
 
     seriesuid: str
     marks: Findings
@@ -88,9 +97,9 @@ class CPM(Metric):
     """
 
     def reset(self) -> None:
-        self._scans: list[ScanResult] = []
+        self._scans: list[MarkedScan] = []
 
-    def update(self, output: ScanResult | None) -> None:
+    def update(self, output: MarkedScan | None) -> None:
         self._scans += [output] if output else []
 
     def compute(self) -> float:
@@ -100,59 +109,53 @@ class CPM(Metric):
             for key in ("marks", "nodules", "excluded")
         )
         self.outcome = match(self.marks, nodules, excluded, [scan.seriesuid for scan in scans])
-        return float(Froc(self.outcome).sensitivities().mean())
+        return float(Froc(self.outcome).sensitivities().mean()) if len(nodules) else np.nan
 
 
 class Validator(Evaluator):
-    """Computes `val_cpm`."""
+    """Computes `val_cpm`. Its `metric_details` hold the `candidates` and the `score` of `nodules score`."""
 
     def __init__(
-        self, device: str | torch.device, dataset: LabelledScans, marks: DetectorMarks | ClassifierMarks
+        self,
+        device: str | torch.device,
+        dataset: LabelledScans,
+        marks: Callable[[LabelledScan], Findings],
+        val_handlers: Sequence[Any] = (),
     ) -> None:
         self.dataset, self.marks, self.metric = dataset, marks, CPM()
         # A process without scans must still take its part in gathering the metric.
         super().__init__(device, dataset or [None], key_val_metric={"val_cpm": self.metric}, decollate=False)
-        self.logger.setLevel(logging.WARNING)
+        self.logger.setLevel(logging.CRITICAL)
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._summarise)
+        self._register_handlers(val_handlers)
 
     def _iteration(self, engine: Engine, scan: Any) -> Any:
         self._bar.update()
         if scan is None:
             return None
-        affine = scan.volume().affine
-        reference = (Findings.of_spheres(index_to_world(rows, affine)) for rows in (scan.nodules, scan.excluded))
-        return ScanResult(scan.seriesuid, self.marks(scan), *reference)
+        return MarkedScan(
+            scan.seriesuid, self.marks(scan), _in_world(scan.nodules, scan), _in_world(scan.excluded, scan)
+        )
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         with tqdm(desc="Validating", total=len(self.dataset), unit="scan", leave=False, disable=None) as self._bar:
             super().run(global_epoch)
-        if is_first():
-            cpm = self.state.metrics["val_cpm"]
-            score = "undefined, as they hold no nodule" if np.isnan(cpm) else f"{cpm:.4f}"
-            logger.info("CPM on %d validation scans: %s", self.dataset.total, score)
+
+    def _summarise(self) -> None:
+        outcome, scans = self.metric.outcome, len(self.dataset.data)
+        score = summarise(outcome) if len(outcome.nodules) else None
+        self.state.metric_details = {"candidates": self.metric.marks, "score": score} if scans else {}
+        if is_first() and score:
+            logger.info("CPM on %d nodules in %d validation scans: %.4f", score["nodules"], scans, score["cpm"])
+        elif is_first() and scans:
+            logger.info("The %d validation scans hold no nodule, so they have no CPM.", scans)
 
     def evaluate(self, output_dir: str | Path, weights: str) -> None:
         """Run once on the network that was loaded from `weights`, and write score.json and candidates.csv."""
-        if not self.dataset.total:
+        if not self.dataset.data:
             raise InputError("There is nothing to evaluate. Pass `--val_dataset_dir`, or a `--val_fold` that exists.")
         warn_if_seen(seen_in_training((scan.seriesuid for scan in self.dataset), trained_on_of(weights)))
         self.run()
         if is_first():
-            write_table(self.metric.marks, Path(output_dir, "candidates.csv"))
-            write_json(Path(output_dir, "score.json"), summarise(self.metric.outcome))
-
-
-class ValidationSchedule:
-    """Validates every `interval` epochs and after the last, and puts `val_cpm` among the trainer's metrics."""
-
-    def __init__(self, validator: Validator, interval: int) -> None:
-        self.validator, self.interval = validator, interval
-
-    def attach(self, trainer: Engine) -> None:
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._validate)
-
-    def _validate(self, trainer: Engine) -> None:
-        state = trainer.state
-        state.metrics.pop("val_cpm", None)
-        if self.validator.dataset.total and (state.epoch % self.interval == 0 or state.epoch == state.max_epochs):
-            self.validator.run(state.epoch)
-            state.metrics["val_cpm"] = self.validator.state.metrics["val_cpm"]
+            write_table(self.metric.marks, Path(str(output_dir), "candidates.csv"))
+            write_json(Path(str(output_dir), "score.json"), summarise(self.metric.outcome))

@@ -15,16 +15,16 @@ class GradientDensity(nn.Module):
         self.momentum = momentum
         self.register_buffer("counts", torch.zeros(bins))
 
-    def forward(self, norms: Tensor) -> Tensor:
-        """Gradient norms in 0..1, of any shape, to the density at each."""
+    def forward(self, norms: Tensor, counted: Tensor) -> Tensor:
+        """Gradient norms in 0..1 to the density at each. It is infinite where they are not `counted`."""
         bins = len(self.counts)
         index = (norms.detach().nan_to_num() * bins).long().clamp_(max=bins - 1)
-        counts = torch.bincount(index.flatten(), minlength=bins).float()
+        counts = torch.zeros(bins, device=norms.device).index_add_(0, index.flatten(), counted.flatten().float())
         previous = self.counts.to(counts.device)
         # A bin's average starts at its first count, and rests while the bin is empty.
         averaged = torch.where(previous > 0, counts.lerp(previous, self.momentum), counts)
         self.counts = torch.where(counts > 0, averaged, previous)
-        return self.counts[index] * bins
+        return torch.where(counted, self.counts[index] * bins, torch.inf)
 
 
 class GHMC(nn.Module):
@@ -34,9 +34,9 @@ class GHMC(nn.Module):
         super().__init__()
         self.density = GradientDensity(bins, momentum)
 
-    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, labels: Tensor, counted: Tensor) -> Tensor:
         losses = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
-        return (losses / self.density((logits.sigmoid() - labels).abs())).sum()
+        return (losses / self.density((logits.sigmoid() - labels).abs(), counted)).sum()
 
 
 class GHMR(nn.Module):
@@ -47,10 +47,10 @@ class GHMR(nn.Module):
         self.mu = mu
         self.density = GradientDensity(bins, momentum)
 
-    def forward(self, offsets: Tensor, target_offsets: Tensor) -> Tensor:
-        difference = offsets - target_offsets
+    def forward(self, offsets: Tensor, targets: Tensor, regressed: Tensor) -> Tensor:
+        difference = offsets - targets
         root = (difference.square() + self.mu**2).sqrt()
-        return ((root - self.mu) / self.density(difference.abs() / root)).sum()
+        return ((root - self.mu) / self.density(difference.abs() / root, regressed[..., None].expand_as(root))).sum()
 
 
 class GHMLoss(nn.Module):
@@ -58,8 +58,11 @@ class GHMLoss(nn.Module):
 
     def __init__(self, classification_bins: int = 30, regression_weight: float = 10.0) -> None:
         super().__init__()
-        self.classification_bins, self.regression_weight = classification_bins, regression_weight
+        self.regression_weight = regression_weight
         self.classification, self.regression = GHMC(classification_bins), GHMR()
 
-    def forward(self, logits: Tensor, labels: Tensor, offsets: Tensor, target_offsets: Tensor) -> Tensor:
-        return self.classification(logits, labels) + self.regression_weight * self.regression(offsets, target_offsets)
+    def forward(
+        self, logits: Tensor, labels: Tensor, counted: Tensor, offsets: Tensor, targets: Tensor, regressed: Tensor
+    ) -> Tensor:
+        regression = self.regression(offsets, targets, regressed)
+        return self.classification(logits, labels, counted) + self.regression_weight * regression

@@ -16,8 +16,14 @@ class MultiTaskLoss(nn.Module):
         super().__init__()
         self.classification_weight, self.beta = classification_weight, beta
 
-    def forward(self, logits: Tensor, labels: Tensor, offsets: Tensor, target_offsets: Tensor) -> Tensor:
-        """(N,) logits and labels of the counted anchors, and (M, 4) offsets of the matched. N and M may be 0."""
-        classification = functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
-        regression = functional.smooth_l1_loss(offsets, target_offsets, beta=self.beta, reduction="sum")
-        return self.classification_weight * classification / max(1, len(logits)) + regression / max(1, len(offsets))
+    def forward(
+        self, logits: Tensor, labels: Tensor, counted: Tensor, offsets: Tensor, targets: Tensor, regressed: Tensor
+    ) -> Tensor:
+        """(..., A) logits and labels, and (..., A, 4) offsets and targets. Two (..., A) masks say which play a part."""
+        classification = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+        regression = functional.smooth_l1_loss(offsets, targets, beta=self.beta, reduction="none").sum(-1)
+        return self.classification_weight * _mean_of(classification, counted) + _mean_of(regression, regressed)
+
+
+def _mean_of(losses: Tensor, chosen: Tensor) -> Tensor:
+    return (losses * chosen).sum() / chosen.sum().clamp(min=1)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import SimpleITK as sitk
@@ -13,7 +14,9 @@ from custom_nets.errors import plain_errors
 from custom_nets.findings.result import Data, ScanResult
 from custom_nets.findings.table import Nodule
 from custom_nets.workflows.batch import BatchDetection, BatchResult
-from custom_nets.workflows.bundles import find_detector, load_detector_config
+from custom_nets.workflows.bundle_docs import FORMAT_VERSION
+from custom_nets.workflows.bundles import bundle_format, find_detector, load_detector_config
+from custom_nets.workflows.export import read_model
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +47,11 @@ class NoduleDetector:
         **overrides: Any,
     ) -> None:
         self.bundle = find_detector(model)
+        if bundle_format(self.bundle) < FORMAT_VERSION:
+            logger.info("%s is from an earlier release, so an upgraded copy is run. `nodules export` keeps one.", model)
+            self._upgraded = TemporaryDirectory()
+            old, self.bundle = self.bundle, Path(self._upgraded.name, self.bundle.name)
+            read_model(old).write(self.bundle, old.name)
         chosen = {
             "displayable_configs#threshold": threshold,
             "lungs": {"auto": None, "none": "none", "threshold": "threshold"}.get(

@@ -15,6 +15,7 @@ from custom_nets.engines.configs import running_config
 from custom_nets.engines.run_record import read_trained_on
 from custom_nets.errors import InputError
 from custom_nets.files import read_json
+from custom_nets.workflows.bundle_docs import FORMAT_KEY, FORMAT_VERSION
 from custom_nets.workflows.shipped import BUNDLE_NAMES, DETECTORS, shipped_bundle
 
 INFERENCE, METADATA, WEIGHTS = "configs/inference.json", "configs/metadata.json", "models/model.pt"
@@ -40,6 +41,13 @@ def find_detector(model: str | Path) -> Path:
             "`nodules export` makes one of a training run, and a zip must be unpacked."
         )
     return folder
+
+
+def bundle_format(folder: Path) -> int:
+    found = read_json(folder / METADATA).get(FORMAT_KEY, FORMAT_VERSION)
+    if found > FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {found}. Upgrade nodule-zoo to read it.")
+    return found
 
 
 def load_config(bundle: Path, config: str, overlays: Sequence[str | Path] = (), **overrides: Any) -> ConfigParser:

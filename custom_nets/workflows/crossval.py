@@ -14,7 +14,7 @@ from monai.bundle import ConfigParser
 from custom_nets.ct.frames import boxes_to_spheres
 from custom_nets.datasets.datalist import Item, Split, read_items
 from custom_nets.engines.run_record import series_digest
-from custom_nets.engines.validation import DetectorMarks, LabelledScans, Validator
+from custom_nets.engines.upgrade import upgraded_entries
 from custom_nets.errors import InputError
 from custom_nets.files import read_json, write_json
 from custom_nets.findings.csv_tables import MARK, marks_table, read_table, write_table
@@ -22,8 +22,8 @@ from custom_nets.findings.table import Findings
 from custom_nets.reports.plots import plot_cpm_bars, plot_froc
 from custom_nets.scoring.matching import match
 from custom_nets.scoring.summary import summarise
-from custom_nets.workflows.bundle_docs import parameter_count
-from custom_nets.workflows.bundles import load_config, load_detector_config
+from custom_nets.workflows.bundle_docs import FORMAT_VERSION, parameter_count
+from custom_nets.workflows.bundles import WEIGHTS, bundle_format, load_config
 from custom_nets.workflows.export import export
 from custom_nets.workflows.shipped import shipped_bundle
 
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 # What keeps the test fold unseen, so no recipe may set it.
 RESERVED = {"initial_weights", "dataset_dir", "val_dataset_dir", "val_fold", "test_fold", "candidates", "output_dir"}
-RESERVED |= {"network", "split", "train", "validate"}
+RESERVED |= {"network", "split", "train", "validate", "starting_weights"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Recipe:
 
     def train(self, **overrides: Any) -> None:
         config = self._config(**self.settings, **overrides, initial_weights=None)
-        for step in ("initialize", "training"):
+        for step in [*(f"initialize#{number}" for number in range(len(config["initialize"]))), "training"]:
             config.get_parsed_content(step)
 
     def _config(self, **overrides: Any) -> ConfigParser:
@@ -86,7 +86,7 @@ class CrossValidation:
         if unknown := set(folds or ()) - set(self.folds):
             raise InputError(f"There is no fold {min(unknown)}. The data set has {self.folds}.")
         for path in self.out.glob("fold_*/experiment.json"):
-            if read_json(path) != self.experiment:
+            if _upgraded(read_json(path)) != _upgraded(self.experiment):
                 raise InputError(f"{path.parent} belongs to another recipe or data set. Choose another folder.")
         for fold in folds or self.folds:
             if not self._predictions(fold).exists():
@@ -105,6 +105,8 @@ class CrossValidation:
         if not bundle.exists():
             self.detector.train(**split, output_dir=str(folder / "detector"))
             export(folder / "detector", bundle)
+        for old in [one for one in folder.glob("*_detection") if bundle_format(one) < FORMAT_VERSION]:
+            export(old.rename(old.with_name(f"{old.name}_format_1")), old)
         if self.classifier is not None:
             seen, candidates = Split(self.dataset_dirs, None, following, fold), folder / "training_candidates.csv"
             if not candidates.exists():
@@ -113,8 +115,10 @@ class CrossValidation:
             if not bundle.exists():
                 self.classifier.train(**split, candidates=str(candidates), output_dir=str(folder / "classifier"))
                 export(first_stage, bundle, folder / "classifier")
-        network = load_detector_config(bundle).get_parsed_content("network_def")
-        size = {"parameters": parameter_count(network), "model_mb": (bundle / "models/model.pt").stat().st_size / 1e6}
+        parts = [path.parents[1] for path in bundle.rglob("model.pt")]
+        networks = [load_config(part, "inference.json").get_parsed_content("network_def") for part in parts]
+        megabytes = sum((part / WEIGHTS).stat().st_size for part in parts) / 1e6
+        size = {"parameters": sum(map(parameter_count, networks)), "model_mb": megabytes}
         write_json(folder / "size.json", size)
         write_table(_search(bundle, self._tested(fold)), self._predictions(fold))
 
@@ -152,9 +156,13 @@ class CrossValidation:
         return pooled
 
 
+def _upgraded(experiment: dict[str, Any]) -> dict[str, Any]:
+    recipes = [one | {"changes": list(map(upgraded_entries, one["changes"]))} for one in experiment["recipes"]]
+    return experiment | {"recipes": recipes}
+
+
 def _search(bundle: Path, items: list[Item]) -> pd.DataFrame:
-    config = load_detector_config(bundle)
-    marks = DetectorMarks(config.get_parsed_content("detector"))
-    validator = Validator(config.get_parsed_content("device"), LabelledScans(items), marks)
+    overrides = {"initial_weights": str(bundle / WEIGHTS), "validate#dataset#data": items}
+    validator = load_config(bundle, "train.json", **overrides).get_parsed_content("validate#evaluator")
     validator.run()
     return validator.metric.marks

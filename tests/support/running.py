@@ -91,6 +91,15 @@ def distances_to(marks, spheres):
     return np.linalg.norm(marks[XYZ].to_numpy()[:, None] - np.atleast_2d(spheres)[:, :3], axis=2).min(0)
 
 
-def trainer_of(name, dataset, out, overlays=(), **settings):
-    settings = {"dataset_dir": str(dataset), "output_dir": str(out), "epochs": 1, "val_fold": -1} | settings
-    return load_config(shipped_bundle(name), "train.json", overlays, **settings).get_parsed_content("train#trainer")
+def training_config(name, dataset, out, overlays=(), **settings):
+    """Initialised as `monai.bundle` would. `name` is a shipped bundle's, or a folder."""
+    short = {"epochs": 1, "val_fold": -1, "steps_per_epoch": 2}
+    settings = {"dataset_dir": dataset and str(dataset), "output_dir": str(out)} | short | settings
+    config = load_config(shipped_bundle(name) if isinstance(name, str) else name, "train.json", overlays, **settings)
+    for number in range(len(config["initialize"])):
+        config.get_parsed_content(f"initialize#{number}")
+    return config
+
+
+def trainer_of(*arguments, **settings):
+    return training_config(*arguments, **settings).get_parsed_content("train#trainer")

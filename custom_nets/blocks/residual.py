@@ -1,6 +1,7 @@
 """The plain residual block, and the multi-scale attention block with its ablations."""
 
 from collections.abc import Callable
+from pydoc import locate
 
 import torch
 from torch import Tensor, nn
@@ -68,7 +69,7 @@ class MSABlock(nn.Module):
 
 
 def make_block(kind: str, inputs: int, outputs: int, window: int | None, cqam_kernel: int) -> nn.Module:
-    """One of the five blocks of the MSA paper's Table 1, by name."""
+    """One of the five blocks of the MSA paper's Table 1 by name, or any `Block(inputs, outputs)` by its dotted path."""
     builders: dict[str, Callable[[], nn.Module]] = {
         "residual": lambda: ResidualBlock(inputs, outputs),
         "res2net": lambda: MSABlock(inputs, outputs, nn.Identity(), pre_activation=False),
@@ -76,6 +77,8 @@ def make_block(kind: str, inputs: int, outputs: int, window: int | None, cqam_ke
         "msa_se": lambda: MSABlock(inputs, outputs, SqueezeExcitation(outputs, window)),
         "msa": lambda: MSABlock(inputs, outputs, CQAM(cqam_kernel, window)),
     }
-    if kind not in builders:
-        raise InputError(f"There is no block {kind!r}. Choose from {', '.join(builders)}.")
-    return builders[kind]()
+    if kind in builders:
+        return builders[kind]()
+    if "." in kind and callable(block := locate(kind)):
+        return block(inputs, outputs)
+    raise InputError(f"There is no block {kind!r}. Choose from {', '.join(builders)}, or give a class's dotted path.")

@@ -17,7 +17,7 @@ class Layout:
     """The shape of an encoder.
 
     Attributes:
-        block: residual, res2net, res2net_preactivated, msa_se or msa.
+        block: residual, res2net, res2net_preactivated, msa_se or msa, or the dotted path of a block of your own.
         stem_width: channels of the two plain convolutions at the start.
         stem_stride: stride of the first of them.
         widths: channels of each stage.

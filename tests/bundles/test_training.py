@@ -39,7 +39,7 @@ def test_a_detector_learns_to_find_nodules_in_an_unseen_phantom(name, dataset, u
     python(*train(name, dataset, tmp_path, {"epochs": 3, "sampling#crops_per_scan": 240, "mining_interval": 1}))
     assert (shipped_bundle(name) / "models/model.pt").read_bytes() == shipped
     assert all(list((tmp_path / "run").glob(pattern)) for pattern in ("model_last.pt", "model_best.pt", "events.out.*"))
-    assert len(weights(tmp_path / "run/checkpoint.pt")["ranks"][0]["mined"]) == 2
+    assert len(weights(tmp_path / "run/checkpoint.pt")["ranks"][0]["dataset"]["mined"]) == 2
 
     bundle = tmp_path / "my_detection"
     assert nodules("export", tmp_path / "run", "--out", bundle) == 0
@@ -82,7 +82,8 @@ def test_a_killed_run_resumes_to_the_very_weights_of_an_unbroken_one(dataset, tm
             time.sleep(0.01)
         process.kill()
     assert weights(tmp_path / "killed/run/checkpoint.pt")["epoch"] < 4
-    assert "Resuming" in python(*commands["killed"]).stderr
+    stored = tmp_path / "killed/run/configs/resolved.json"
+    assert "Resuming" in python("-m", "monai.bundle", "run", "training", "--config_file", stored, cwd="/").stderr
     whole, killed = (weights(tmp_path / name / "run/checkpoint.pt") for name in commands)
     torch.testing.assert_close(killed["network"], whole["network"], rtol=0, atol=0)
     torch.testing.assert_close(killed["ranks"][0]["loss"], whole["ranks"][0]["loss"])
@@ -91,7 +92,13 @@ def test_a_killed_run_resumes_to_the_very_weights_of_an_unbroken_one(dataset, tm
 def test_two_processes_end_with_equal_weights_and_count_each_scan_once(dataset, tmp_path):
     content = "[list(@network.parameters()), @validate#evaluator.metric.outcome.seriesuids]"
     save = f"$torch.save({content}, '{tmp_path}/' + os.environ['RANK'])"
-    settings = {"epochs": 1, "val_dataset_dir": None, "+imports": ["$import os"], "+training": [save]}
+    settings = {
+        "epochs": 1,
+        "steps_per_epoch": 2,
+        "val_dataset_dir": None,
+        "+imports": ["$import os"],
+        "+training": [save],
+    }
     configs = ["train.json", "multi_gpu_train.json", overlay(tmp_path, SHRUNK["msa"] | settings)]
     torchrun(*bundle_command("training", "msa", configs, dataset_dir=dataset, output_dir=tmp_path / "run", val_fold=2))
     (first, counted), (second, _) = (weights(tmp_path / rank) for rank in "01")

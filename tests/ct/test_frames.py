@@ -5,7 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from custom_nets.ct.frames import affine_of, image_from, index_to_world, resample, world_bounds, world_to_index
+from custom_nets.ct.frames import (
+    affine_of,
+    grid_affine,
+    image_from,
+    index_to_world,
+    resample,
+    world_bounds,
+    world_to_index,
+)
 from custom_nets.ct.image_files import read_image, write_image
 
 seeds = st.integers(0, 2**32 - 1)
@@ -26,15 +34,15 @@ def test_resampling_keeps_world_positions(seed):
     image = image_from(blob.T, affine)
     voxels, origin = resample(image, world_bounds(image), 1.0, outside=0)
     found = np.average(np.argwhere(voxels >= 0), 0, voxels.ravel())
-    assert index_to_world(found[None], origin)[0] == pytest.approx((affine @ [*index, 1])[:3], abs=0.05)
+    assert index_to_world(found[None], grid_affine(origin))[0] == pytest.approx((affine @ [*index, 1])[:3], abs=0.05)
 
 
 @given(seeds)
-def test_world_and_index_are_inverse_and_keep_sizes(seed):
+def test_world_and_index_are_inverse_and_a_size_follows_the_voxels(seed):
     rng = np.random.default_rng(seed)
-    marks, origin = rng.normal(0, 100, (5, 5)), rng.normal(0, 100, 3)
-    assert world_to_index(index_to_world(marks, origin), origin) == pytest.approx(marks)
-    assert (index_to_world(marks, origin)[:, 3:] == marks[:, 3:]).all()
+    spheres, affine = rng.normal(0, 100, (5, 4)), random_affine(rng)
+    assert world_to_index(index_to_world(spheres, affine), affine) == pytest.approx(spheres)
+    assert index_to_world(spheres, np.diag([2, -2, 2, 1]))[:, 3] == pytest.approx(2 * spheres[:, 3])
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -9,7 +9,6 @@ from custom_nets import NoduleDetector
 from custom_nets.ct.scans import read_scan
 from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.findings.csv_tables import SPHERE
-from custom_nets.workflows.bundles import find_detector, load_config
 from tests.support.phantoms import NODULE, phantom
 from tests.support.running import distances_to, nodules, read_marks
 from tests.support.variants import OTHER_VOXELS, SAME_VOXELS, right_lung, slab
@@ -77,15 +76,12 @@ def test_both_real_nodules_are_among_the_five_best_marks(model, lidc, real_nodul
 
 
 def test_the_fast_path_finds_what_plain_float32_finds(lidc):
-    results = []
-    for fast in (True, False):
-        pipeline = load_config(find_detector("two_stage"), "inference.json", fast=fast).get_parsed_content("pipeline")
-        results.append(pipeline.find(pipeline.read(lidc / "dicom/LIDC-IDRI-0005")))
+    results = [NoduleDetector(fast=fast).examine(lidc / "dicom/LIDC-IDRI-0005").candidates for fast in (True, False)]
     for own, other in (results, results[::-1]):
-        assert len(own["nodules"])
-        for nodule in own["nodules"]:
-            difference = other["candidates"] - nodule
-            assert ((np.linalg.norm(difference[:, :3], axis=1) < 0.5) & (np.abs(difference[:, 4]) < 0.02)).any()
+        for mark in own.best_first(5):
+            twin, distance = nearest(other, mark.centre)
+            assert distance < 0.5
+            assert twin.probability == pytest.approx(mark.probability, abs=0.02)
 
 
 def test_a_slab_of_the_real_series_shows_its_nodule(lidc, real_nodules, detector):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from custom_nets.datasets.places import Spots
 from tests.support.running import SHRUNK, trainer_of
 
 
@@ -25,10 +26,10 @@ def test_no_finding_is_replayed_as_a_false_mark(name, dataset, tmp_path):
     places = stuck_at(9, name, dataset, tmp_path)
     (false,) = places.rounds["replayed"]
     assert len(false) > 10
-    for number, *centre, _ in false:
+    for number, centre in zip(false.numbers, false.spheres[:, :3], strict=True):
         scan = places.scans[int(number)]
         findings = np.concatenate([scan.nodules, scan.excluded])
         assert (np.linalg.norm(findings[:, :3] - centre, axis=1) > findings[:, 3] / 2 + 3).all()
 
-    places.rounds["replayed"][0], rng = false[:1], np.random.default_rng(0)
-    assert np.mean([np.allclose(places.draw(rng).centre, false[0, 1:4]) for _ in range(600)]) > 0.1
+    places.rounds["replayed"][0], rng = Spots(false.numbers[:1], false.spheres[:1]), np.random.default_rng(0)
+    assert np.mean([np.allclose(places.draw(rng).centre, false.spheres[0, :3]) for _ in range(600)]) > 0.1

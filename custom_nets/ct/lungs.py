@@ -54,7 +54,7 @@ class Region:
 def search_region(scan: Scan, lungs: str | Path = "auto") -> Region:
     """Where to look in a scan. `lungs` is auto, a mask file, or a folder of masks named by seriesuid."""
     bounds = world_bounds(scan.image)
-    if lungs == "auto":
+    if lungs in ("auto", "threshold"):
         hu, origin = resample(scan.image, bounds, MASK_SPACING_MM)
         mask = _segment(np.ascontiguousarray(hu))
         if not mask.any():
@@ -86,7 +86,7 @@ def to_volume(scan: Scan, lungs: str | Path = "auto") -> Volume:
 
 
 def check_masks_suffice(lungs: str | Path, scans: int) -> None:
-    if scans > 1 and lungs not in ("auto", "none") and Path(lungs).is_file():
+    if scans > 1 and lungs not in ("auto", "threshold", "none") and Path(lungs).is_file():
         raise InputError(
             f"{lungs} is one scan's mask, and there are {scans} scans. Give a folder of masks named by id."
         )

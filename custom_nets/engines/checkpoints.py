@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 class Checkpoints:
     """Keeps the resolved config, run.json, the last and best weights, and a checkpoint in `output_dir`.
 
-    It resumes from that checkpoint. List it after the handlers that validate.
+    It resumes from that checkpoint.
 
     Args:
         validator: its key metric chooses the best weights. Any `metric_details` called `score` and `candidates` are
@@ -57,11 +57,11 @@ class Checkpoints:
     def attach(self, trainer: Trainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_STARTED, lambda: trainer.state.metrics.pop(self.metric, None))
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save)
         trainer.add_event_handler(Events.COMPLETED, self._finish)
         self.validator.add_event_handler(Events.COMPLETED, lambda: self._note_validation(trainer))
 
     def _start(self, trainer: Trainer) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save)  # only now, so that it follows every other
         bundle = Path(self.config["bundle_root"])
         if not any((folder / "configs/train.json").is_file() for folder in (bundle, self.folder)):
             raise InputError(f"{bundle} is not the bundle's folder. Pass `--bundle_root`.")

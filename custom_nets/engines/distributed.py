@@ -49,9 +49,9 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def own_sampler(dataset: Dataset) -> DistributedSampler | None:
-    """For a data loader, so that each process gets samples of its own."""
-    return DistributedSampler(dataset) if dist.is_initialized() else None
+def own_sampler(dataset: Dataset) -> DistributedSampler:
+    """For a data loader: this process's own samples, shuffled by the epoch alone, so that a run resumes exactly."""
+    return DistributedSampler(dataset, world_size(), dist.get_rank() if dist.is_initialized() else 0)
 
 
 def is_first() -> bool:

@@ -66,8 +66,9 @@ class Trainer(SupervisedTrainer):
     ) -> None:
         device, self.bare_network = torch.device(device), network
         on_gpu = device.type == "cuda"
-        *replaced, schedule = [one for one in train_handlers if isinstance(one, LrScheduleHandler)] or [None]
-        self.lr_scheduler = schedule and schedule.lr_scheduler
+        schedules = [handler for handler in train_handlers if isinstance(handler, LrScheduleHandler)]
+        self.lr_scheduler = schedules[-1].lr_scheduler if schedules else None
+        defaults: dict[str, Any] = {"prepare_batch": _to_device, "amp": on_gpu, "non_blocking": on_gpu}
         # Starting weights are loaded before anything looks at them, or resumes over them.
         handlers = sorted(train_handlers, key=lambda handler: not isinstance(handler, CheckpointLoader))
         super().__init__(
@@ -75,16 +76,15 @@ class Trainer(SupervisedTrainer):
             max_epochs,
             train_data_loader,
             DistributedDataParallel(network, [device] if on_gpu else None) if dist.is_initialized() else network,
-            train_handlers=[handler for handler in handlers if handler not in replaced],
-            **{"prepare_batch": _to_device, "amp": on_gpu, "non_blocking": on_gpu, "decollate": False} | arguments,
-            optim_set_to_none=True,
+            train_handlers=[handler for handler in handlers if handler not in schedules[:-1]],
+            **defaults | {"decollate": False, "optim_set_to_none": True} | arguments,
         )
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._note_loss)
 
     @property
     def dataset(self) -> Any:
-        return self.data_loader.dataset  # type: ignore[attr-defined]
+        return self.data_loader.dataset  # type: ignore[union-attr]
 
     def run(self) -> None:  # type: ignore[override]
         if not self.state.epoch_length:

@@ -10,7 +10,7 @@ from custom_nets.networks.weights import read_tensors
 
 logger = logging.getLogger(__name__)
 
-OPTIMIZERS = {
+OPTIMIZERS: dict[str, Config] = {
     "adamw": {"_target_": "torch.optim.AdamW"},
     "adam": {"_target_": "torch.optim.Adam"},
     "sgd": {"_target_": "torch.optim.SGD", "momentum": 0.9},
@@ -46,7 +46,7 @@ def adopt_old_run(output_dir: str) -> None:
     path, parser = Path(str(output_dir), CHECKPOINT), running_config()
     if path.is_file() and (settings := read_tensors(path)["record"].get("settings")):
         logger.info("%s was started by an earlier release, so it goes on with the settings that it stored.", output_dir)
-        parser.config.pop("optimization", None)
+        parser.get().pop("optimization", None)
         parser.update(upgraded_entries(settings) | {"hold_to_start": 0, "initial_weights": None})
         parser.parse()
 

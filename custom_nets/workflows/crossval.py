@@ -162,7 +162,7 @@ def _upgraded(experiment: dict[str, Any]) -> dict[str, Any]:
 
 
 def _search(bundle: Path, items: list[Item]) -> pd.DataFrame:
-    overrides = {"initial_weights": str(bundle / WEIGHTS), "validate#dataset#data": items}
+    overrides: dict[str, Any] = {"initial_weights": str(bundle / WEIGHTS), "validate#dataset#data": items}
     validator = load_config(bundle, "train.json", **overrides).get_parsed_content("validate#evaluator")
     validator.run()
     return validator.metric.marks

@@ -115,7 +115,7 @@ def _fitted_threshold(model: Model, rate: float, scans: dict[str, Any]) -> float
     (threshold,) = Froc(outcome).thresholds(np.array([rate]))
     if not threshold <= 1:
         raise InputError(f"No threshold gives {rate:g} false positives a scan on these scans. Use more scans.")
-    threshold = math.floor(threshold * 1e6) / 1e6
+    threshold = math.ceil(threshold * 1e5) / 1e5
     false, found = ((table.probability >= threshold).sum() for table in (outcome.false_marks, outcome.nodules))
     model.calibration = (
         f"Its threshold of {threshold} gave {false} false positives in {len(outcome.seriesuids)} scans, and found "

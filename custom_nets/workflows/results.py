@@ -89,7 +89,7 @@ class ResultsFolder(LockedFolder):
     def fingerprint(self, source: ScanSource) -> dict[str, str]:
         """Digests of where a scan is, and of what it and its mask hold. A path itself could name the patient."""
         content, files, masks = hashlib.sha256(), source.files, _masks(self.settings)
-        if masks not in ("auto", "none"):
+        if masks not in ("auto", "threshold", "none"):
             files += stored_files(mask_file(Path(masks), source.seriesuid))
         for path in files:
             with path.open("rb") as file:

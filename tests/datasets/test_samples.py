@@ -66,7 +66,7 @@ def test_the_paper_presets_fill_what_lies_outside_the_lungs_with_170_of_255():
 
 
 def test_each_target_of_a_mosaic_lies_on_a_nodule(dataset):
-    samples = samples_of(read_items(dataset), Sampling(32, Shares(1), mosaic=2))
+    samples = samples_of(read_items(dataset), Sampling(32, Shares(1), mosaic=3))
     image, centres = samples[0]["image"], centres_of(samples[0])
     assert len(centres) >= 4
     assert (image[0][tuple(centres.round().long().T)] > 0.3).all()

@@ -1,12 +1,13 @@
 """The convolutional quadruplet attention module of the MSA paper."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from custom_nets.blocks.conv import breaks_bfloat16
+from custom_nets.blocks.conv import safely_convolved
 from custom_nets.blocks.windows import join_windows, split_windows
 
 
@@ -27,7 +28,10 @@ class _Maximum(torch.autograd.Function):
 
 def z_pool(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """Eq. 2: the maximum and the mean over one axis, which stays with length one."""
-    maximum = _Maximum.apply(values, axis) if values.requires_grad else values.amax(axis, keepdim=True)
+    if not torch.jit.is_scripting() and values.requires_grad:
+        maximum = _Maximum.apply(values, axis)
+    else:
+        maximum = values.amax(axis, keepdim=True)
     return maximum, values.sum(axis, keepdim=True) / values.shape[axis]
 
 
@@ -51,13 +55,15 @@ class AttentionBranch(nn.Module):
         band = (along - along[:, None] == taps[:, None, None]).to(self.weight.dtype)  # (tap, out, in)
         weight = torch.einsum("pabt,toi->oabpi", self.weight[0], band).flatten(3).permute(0, 3, 1, 2)
         pooled = torch.cat([maximum, mean], -1).permute(0, 3, 1, 2)
-        if breaks_bfloat16(pooled, weight):
-            with torch.autocast("cpu", enabled=False):
-                response = functional.conv2d(pooled.float(), weight.float(), padding=kernel // 2).bfloat16()
-        else:
+        if torch.jit.is_scripting():
             response = functional.conv2d(pooled, weight, padding=kernel // 2)
+        else:
+            response = self._eagerly(pooled, weight)
         response = response.permute(0, 2, 3, 1)
         return self.norm(response.reshape(1, 1, -1)).sigmoid().reshape(response.shape)
+
+    def _eagerly(self, pooled: Tensor, weight: Tensor) -> Tensor:
+        return safely_convolved(partial(functional.conv2d, padding=weight.shape[-1] // 2), pooled, weight)
 
 
 class CQAM(nn.Module):
@@ -77,16 +83,18 @@ class CQAM(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """(N, C, X, Y, Z) to the same shape."""
         windows = split_windows(features, self.window)
-        batch, _, *size = features.shape
-        pooled = [part.reshape(batch, *size) for part in z_pool(windows, 7)]
-        weights = (self.over_channels(*pooled) / 4).reshape(*windows.shape[:-1], 1)
+        batch, channels, x, y, z = features.shape
+        maximum, mean = z_pool(windows, 7)
+        weights = self.over_channels(maximum.reshape(batch, x, y, z), mean.reshape(batch, x, y, z)) / 4
+        weights = weights.reshape(maximum.shape)
+        planes = [[-1, y, z, channels], [-1, x, z, channels], [-1, x, y, channels]]
         for axis, branch in enumerate(self.over_space):
             # The windows along the pooled axis join the batch, which leaves planes of (A, B, C).
             outer, inner = 1 + 2 * axis, 2 + 2 * axis
-            planes = [part.movedim((outer, inner), (1, 2)) for part in z_pool(windows, inner)]
-            plane_shape = [-1, *size[:axis], *size[axis + 1 :], features.shape[1]]
-            attention = branch(*(plane.reshape(plane_shape) for plane in planes)) / 4
-            attention = attention.reshape(planes[0].shape).movedim((1, 2), (outer, inner))
-            weights = weights.add_(attention) if axis else weights + attention
+            maximum, mean = z_pool(windows, inner)
+            maximum, mean = maximum.movedim((outer, inner), (1, 2)), mean.movedim((outer, inner), (1, 2))
+            attention = branch(maximum.reshape(planes[axis]), mean.reshape(planes[axis])) / 4
+            attention = attention.reshape(maximum.shape).movedim((1, 2), (outer, inner))
+            weights = weights.add_(attention) if axis > 0 else weights + attention
         # Each branch scales the same input, so the mean of their outputs is one product.
         return join_windows(windows * weights)

@@ -59,10 +59,10 @@ class MSABlock(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """(N, inputs, X, Y, Z) to (N, outputs, X, Y, Z)."""
         # Split and joined with the channels last, so that the gradient keeps that fast layout too.
-        first, *subsets = self.entry(features).movedim(1, 4).chunk(4, 4)
-        outputs = [first]
-        for scale, subset in zip(self.scales, subsets, strict=True):
-            summed = outputs[-1] + subset if len(outputs) > 1 else subset.contiguous()
+        subsets = self.entry(features).movedim(1, 4).chunk(4, 4)
+        outputs = [subsets[0]]
+        for index, scale in enumerate(self.scales):
+            summed = outputs[-1] + subsets[index + 1] if index > 0 else subsets[1].contiguous()
             outputs.append(scale(summed.movedim(4, 1)).movedim(1, 4))
         joined = torch.cat(outputs, 4).movedim(4, 1)
         return self.exit(self.attention(joined) + self.shortcut(features))

@@ -9,8 +9,8 @@ from torch import Tensor
 
 def split_windows(features: Tensor, window: int | None) -> Tensor:
     """View (N, C, X, Y, Z) as (N, X/w, w, Y/w, w, Z/w, w, C). A window of None spans each whole axis."""
-    batch, channels, *size = features.shape
-    x, y, z = size if window is None else (window,) * 3
+    batch, channels, size = features.shape[0], features.shape[1], features.shape[2:]
+    x, y, z = size if window is None else [window, window, window]
     return features.permute(0, 2, 3, 4, 1).reshape(batch, size[0] // x, x, size[1] // y, y, size[2] // z, z, channels)
 
 

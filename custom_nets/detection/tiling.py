@@ -60,7 +60,7 @@ class Tiling:
         step, spans = self.size - 2 * self.halo, []
         for start in range(0, max(length - 2 * self.halo, 1), step):
             size = self.size
-            if network.layout.attention_window is not None:
+            if network.attention_window is not None:
                 size = min(size, math.ceil((length - start) / network.size_multiple) * network.size_multiple)
             shift = (start - MARGIN) // STRIDE
             first = shift + self.halo // STRIDE if start else 0

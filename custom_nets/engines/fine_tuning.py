@@ -1,11 +1,18 @@
 """Starting from trained weights, and keeping what they know."""
 
-import logging
+import math
 from typing import Any
 
-from custom_nets.engines.configs import running_config
+import torch
+from ignite.engine import Events
+from monai.engines import IterationEvents
+from torch import Tensor
 
-logger = logging.getLogger(__name__)
+from custom_nets.datasets.generated_lesions import with_generated_lesions
+from custom_nets.engines.configs import running_config
+from custom_nets.engines.trainer import Trainer
+from custom_nets.networks.detector import anchor_logits
+from custom_nets.networks.fast import folded
 
 
 def _loaders() -> dict[str, dict[str, Any]]:
@@ -26,3 +33,39 @@ def starting_weights(initial_weights: str | None) -> str | None:
     """The file that the network starts from, if any. A `CheckpointLoader` loads its own over `initial_weights`."""
     paths = [running_config().get_parsed_content(f"{name}#load_path") for name in _loaders()]
     return str(paths[-1]) if paths else initial_weights
+
+
+class HoldToStart:
+    """Adds to each step's loss how far the network has drifted from its starting weights on generated lesions.
+
+    A few scans hold few kinds of lesion, and every step pushes the scores of all else down. So some of each batch is
+    shown again with lesions of all sizes and densities painted in, and must get the answers that it got at the start.
+
+    Args:
+        strength: the weight of that term.
+    """
+
+    def __init__(self, strength: float) -> None:
+        self.strength = strength
+
+    def attach(self, trainer: Trainer) -> None:
+        trainer.add_event_handler(Events.STARTED, self._remember)
+        trainer.add_event_handler(IterationEvents.LOSS_COMPLETED, self._add_drift)
+
+    def _remember(self, trainer: Trainer) -> None:
+        self._start = folded(trainer.bare_network)
+
+    def _add_drift(self, trainer: Trainer) -> None:
+        images = trainer.state.output["image"]
+        painted = with_generated_lesions(images[: math.ceil(len(images) / 2)])
+        with torch.no_grad():
+            before = trainer.inferer(painted, self._start)
+        drift = drift_between(before, trainer.inferer(painted, trainer.bare_network))
+        trainer.state.output["loss"] = trainer.state.output["loss"] + self.strength * drift
+
+
+def drift_between(before: Tensor, now: Tensor) -> Tensor:
+    """The mean squared change of two outputs, over the anchors that either takes for a lesion."""
+    likely = torch.maximum(anchor_logits(before), anchor_logits(now.detach())).sigmoid()
+    squared = (now - before).square().unflatten(1, (likely.shape[1], -1)).sum(2)
+    return (likely * squared).sum() / likely.sum().clamp(min=1)

@@ -20,7 +20,7 @@ class CandidateClassifier(StrictNetwork):
 
     def __init__(self, layout: Layout, crop_size: int, dropout: float = 0.5) -> None:
         super().__init__()
-        self.layout, self.crop_size, self.dropout = layout, crop_size, dropout
+        self.crop_size = crop_size
         self.encoder = Encoder(layout)
         self.pool = MaxPool3d(2)
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(layout.widths[-1], 1))
@@ -30,5 +30,4 @@ class CandidateClassifier(StrictNetwork):
         """(N, 1, S, S, S) to logits of (N, 1)."""
         if crops.shape[2] != self.crop_size:
             raise InputError(f"This classifier takes crops of {self.crop_size} voxels a side, not {crops.shape[2]}.")
-        by_stride = self.encoder(crops)
-        return self.head(self.pool(by_stride[max(by_stride)]).mean((2, 3, 4)))
+        return self.head(self.pool(self.encoder(crops)[-1]).mean((2, 3, 4)))

@@ -65,9 +65,7 @@ class DetectionNetwork(StrictNetwork):
         head_width: int = 64,
     ) -> None:
         super().__init__()
-        self.layout, self.decoder_widths, self.decoder_depths = layout, decoder_widths, decoder_depths
-        self.anchor_diameters, self.gated_strides = anchor_diameters, gated_strides
-        self.ciu, self.head_width = ciu, head_width
+        self.anchor_diameters, self.attention_window, self.ciu = anchor_diameters, layout.attention_window, ciu
         self.encoder = Encoder(layout)
         stride = max(self.encoder.widths)
         if stride != STRIDE * 2 ** len(decoder_widths):
@@ -92,10 +90,11 @@ class DetectionNetwork(StrictNetwork):
 
     def forward(self, image: Tensor) -> Tensor:
         """(N, 1, X, Y, Z) to (N, 5 anchors, X/4, Y/4, Z/4): each anchor's logit and the four offsets of Eq. 6."""
-        if any(side % self.size_multiple for side in image.shape[2:]):
-            raise InputError(f"The input's sides must be multiples of {self.size_multiple}: {tuple(image.shape[2:])}.")
-        by_stride = self.encoder(image)
-        features = by_stride.pop(max(by_stride))
+        for side in image.shape[2:]:
+            if side % self.size_multiple != 0:
+                raise InputError(f"The input's sides must be multiples of {self.size_multiple}, and one is {side}.")
+        skips = self.encoder(image)
+        features = skips.pop()
         for stage in self.decoder:
-            features = stage(features, by_stride.pop(max(by_stride)))
+            features = stage(features, skips.pop())
         return self.head(self.interaction(features))

@@ -56,7 +56,7 @@ class Encoder(nn.Module):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.layout = layout
+        self.stem_stride, self.pool_first = layout.stem_stride, layout.pool_first
         width, stride = layout.stem_width, layout.stem_stride
         self.stem = nn.Sequential(*post_activated(1, width, stride), *post_activated(width, width))
         self.pool = MaxPool3d(2)
@@ -67,18 +67,20 @@ class Encoder(nn.Module):
             self.stages.append(layout.stage(width, outputs, depth, stage_stride))
             width, stride = outputs, 2 * stride
             self.widths[stage_stride] = self.widths[stride] = width
+        self.output_strides = [stride for stride in sorted(self.widths) if stride >= STRIDE]
 
-    def forward(self, image: Tensor) -> dict[int, Tensor]:
-        """(N, 1, X, Y, Z) to the last features at each stride from `STRIDE` up."""
+    def forward(self, image: Tensor) -> list[Tensor]:
+        """(N, 1, X, Y, Z) to the last features at each stride from `STRIDE` up, finest first."""
         # With one channel both layouts hold the same bytes, and only explicit strides say which is meant.
         features = self.stem(image[:, 0].contiguous().unsqueeze(4).movedim(4, 1))
-        stride, by_stride = self.layout.stem_stride, {}
+        stride = self.stem_stride
+        by_stride: dict[int, Tensor] = {}
         for stage in self.stages:
-            if self.layout.pool_first:
+            if self.pool_first:
                 features = stage(self.pool(features))
             else:
                 by_stride[stride] = stage(features)
                 features = self.pool(by_stride[stride])
             stride *= 2
             by_stride[stride] = features
-        return {stride: features for stride, features in by_stride.items() if stride >= STRIDE}
+        return [by_stride[stride] for stride in self.output_strides]

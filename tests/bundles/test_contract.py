@@ -66,5 +66,20 @@ def test_onnx_export_agrees_with_pytorch(name, tmp_path):
     np.testing.assert_allclose(exported, network(image).detach(), atol=2e-3)
 
 
+@pytest.mark.parametrize("name", [name for name in BUNDLE_NAMES if name != "two_stage"])
+def test_torchscript_agrees_with_pytorch(name, tmp_path):
+    bundle.ckpt_export(filepath=str(tmp_path / "model.ts"), **files(name, "inference.json"))
+    network = load_config(shipped_bundle(name), "inference.json", device="cpu").get_parsed_content("network").eval()
+    declared = read_json(shipped_bundle(name) / "configs/metadata.json")["network_data_format"]["inputs"]["image"]
+    for n in (2, 3):
+        image = torch.rand(
+            2, declared["num_channels"], *(eval(str(side), {"n": n}) for side in declared["spatial_shape"])
+        )
+        with torch.no_grad():
+            torch.testing.assert_close(
+                torch.jit.load(tmp_path / "model.ts")(image), network(image), atol=1e-3, rtol=1e-3
+            )
+
+
 def test_all_weights_stay_under_25_mb():
-    assert sum((shipped_bundle(name) / "models/model.pt").stat().st_size for name in BUNDLE_NAMES) < 25e6
+    assert sum(path.stat().st_size for name in BUNDLE_NAMES for path in shipped_bundle(name).rglob("model.pt")) < 25e6

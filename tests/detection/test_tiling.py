@@ -9,7 +9,7 @@ from custom_nets.detection.tiling import Tiling
 
 
 def stand_in(window):
-    return SimpleNamespace(size_multiple=16, anchor_diameters=[10], layout=SimpleNamespace(attention_window=window))
+    return SimpleNamespace(size_multiple=16, anchor_diameters=[10], attention_window=window)
 
 
 @given(st.tuples(*[st.integers(8, 110)] * 3), st.sampled_from([None, 16]), st.sampled_from([8, 16]))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from custom_nets.errors import InputError
 from custom_nets.files import atomic
-from custom_nets.findings.csv_parsing import DELIMITERS, FORMULA_START, find_header, parse, read_lines
+from custom_nets.findings.csv_parsing import DELIMITERS, FORMULA_START, column_key, find_header, parse, read_lines
 from custom_nets.findings.table import Findings
 
 XYZ = ["coordX", "coordY", "coordZ"]
@@ -39,7 +39,7 @@ def read_annotations(path: str | Path, optional: Sequence[str] = ()) -> pd.DataF
     """Reference nodules, which all need a size. Rows that a review rejected are none."""
     table = read_table(path, ["seriesuid", *SPHERE], [*optional, "review"])
     check_diameters(path, table)
-    return table[table.review.str.lower() != "rejected"] if "review" in table else table
+    return table[table.review.map(column_key) != "rejected"] if "review" in table else table
 
 
 def check_diameters(path: str | Path, table: pd.DataFrame) -> None:

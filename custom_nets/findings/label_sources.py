@@ -12,6 +12,7 @@ from custom_nets.ct.image_files import image_id
 from custom_nets.ct.input_files import Unopened, files_under
 from custom_nets.errors import InputError
 from custom_nets.files import safe_name
+from custom_nets.findings.csv_parsing import column_key
 from custom_nets.findings.csv_tables import SPHERE, XYZ, check_diameters, read_table
 from custom_nets.findings.result import ScanResult
 from custom_nets.findings.saved import RESULT, SavedScan, is_results_folder, read_results
@@ -61,7 +62,7 @@ def _from_table(path: Path, sized: bool) -> LabelSource:
             f"{path}, line {wrong.idxmax()}: soft_label must be above 0 and at most 1. Give a share, not a count."
         )
     table["diameter_mm"] = table.diameter_mm.where(table.diameter_mm > 0)  # LUNA16 writes -1 for no size
-    table["review"] = table.review.astype(str).str.lower()
+    table["review"] = table.review.map(column_key)
     decided, labels = table.review.isin(["kept", "rejected"]), defaultdict[str, list[Label]](list)
     for row, is_decided in zip(table.itertuples(), decided, strict=True):
         nodule = Nodule(

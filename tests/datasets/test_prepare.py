@@ -156,7 +156,7 @@ def reviewed(tmp_path):
         scan = SavedScan(tmp_path / "results" / name, result, {}, {}, decisions)
         scan.write_result(), scan.write_review()
     saved(phantom(), tmp_path, "in/unsearched.mha")
-    rows = [("whole", *NODULE, "kept"), ("whole", *NODULE[:3] + 9, 8, "rejected"), ("half", *NODULE, "")]
+    rows = [("whole", *NODULE, "kept"), ("whole", *NODULE[:3] + 9, 8, "Rejected."), ("half", *NODULE, "")]
     pd.DataFrame(rows, columns=["seriesuid", *SPHERE, "review"]).to_csv(tmp_path / "nodules.csv")
     return tmp_path
 

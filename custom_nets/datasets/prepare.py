@@ -106,7 +106,9 @@ class _ItemMaker:
         covered = volume.covers(world_to_index(labelled.centres, volume.affine))
         is_inside, is_outside = is_nodule & ~rejected & covered, is_nodule & ~rejected & ~covered
         nodules = labelled.where(is_inside)
-        for key, chosen in (("excluded", ~rejected & ~is_inside), ("candidates", rejected)):
+        # A classifier is validated on a scan's candidates if it has any, so the nodules must be among them.
+        is_candidate = rejected | (is_inside & rejected.any())
+        for key, chosen in (("excluded", ~rejected & ~is_inside), ("candidates", is_candidate)):
             given = self.places[key].get(source.seriesuid, np.empty((0, 4)))
             item[key] = np.concatenate([given, labelled.spheres[chosen]]).tolist()
         item |= {"box": spheres_to_boxes(nodules.spheres).tolist(), "label": [0] * len(nodules)}

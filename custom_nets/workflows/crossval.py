@@ -128,9 +128,13 @@ class CrossValidation:
     def _summarise(self) -> dict[str, Any]:
         done = [fold for fold in self.folds if self._predictions(fold).exists()]
         marks = pd.concat([read_table(self._predictions(fold), ["seriesuid", *MARK]) for fold in done])
-        nodules = marks_table(
-            {item["seriesuid"]: Findings.of_spheres(boxes_to_spheres(item["box"])) for item in self.items}
-        )
+        if any("outside" not in item for item in self.items):
+            logger.warning(
+                "The data set does not record nodules outside the lungs, so these figures leave out any such miss. "
+                "Prepare it again, or run `nodules score` on candidates.csv."
+            )
+        boxes = {item["seriesuid"]: item["box"] + item.get("outside", []) for item in self.items}
+        nodules = marks_table({key: Findings.of_spheres(boxes_to_spheres(own)) for key, own in boxes.items()})
         excluded = marks_table(
             {item["seriesuid"]: Findings.of_spheres(np.reshape(item["excluded"], (-1, 4))) for item in self.items}
         )
@@ -138,7 +142,9 @@ class CrossValidation:
         def summary_of(*folds: int) -> dict[str, Any]:
             return summarise(match(marks, nodules, excluded, [item["seriesuid"] for item in self._tested(*folds)]))
 
-        by_fold = {fold: summary_of(fold) for fold in done if any(item["box"] for item in self._tested(fold))}
+        by_fold = {
+            fold: summary_of(fold) for fold in done if any(boxes[item["seriesuid"]] for item in self._tested(fold))
+        }
         pooled = summary_of(*done) | read_json(self._predictions(done[0]).with_name("size.json"))
         pooled |= {
             "fold_cpm": {fold: by_fold[fold]["cpm"] if fold in by_fold else None for fold in done},

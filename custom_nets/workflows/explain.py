@@ -63,7 +63,7 @@ def _numbered_marks(findings: Findings, candidates: Findings) -> list[Nodule]:
         one.with_fields(x=own[0].x, y=own[0].y, z=own[0].z) if (own := candidates.where(inside)) else one
         for one, inside in zip(findings, within.T, strict=True)
     ]
-    return [*marks, *candidates.where(~within.any(1))]
+    return [*marks, *candidates.where(within.sum(1) == 0)]
 
 
 def explain(

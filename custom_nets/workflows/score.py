@@ -60,7 +60,7 @@ def score(
         check_predictions(str(path), set(marks.seriesuid.unique()), listed, known, allow_unmatched, allow_unmarked)
         outcomes[name] = match(marks, nodules, ignored, listed)
         seen[name] = _scans_seen_in_training(Path(path), listed, model)
-    summaries = {
+    summaries: dict[str, dict[str, Any]] = {
         name: summarise(outcome, by, resamples, seed) | {"seen_in_training": seen[name]}
         for name, outcome in outcomes.items()
     }

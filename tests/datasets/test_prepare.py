@@ -167,7 +167,9 @@ def test_only_a_finished_review_trains_and_its_rejected_findings_are_negatives(l
     (item,) = read_items(reviewed / "out")
     assert (item["seriesuid"], item["soft_label"]) == ("whole", [1])
     assert item["box"][0][:4] == pytest.approx(NODULE)
-    assert item["candidates"] == [pytest.approx([*NODULE[:3] + 9, 8])]
+    scan = LabelledScan(item)
+    assert scan.candidates[:, :3] - scan.nodules[0, :3] == pytest.approx(np.array([[0] * 3, [9] * 3]))
+    assert scan.is_negative(scan.candidates).tolist() == [False, True]
     assert item["excluded"] == [pytest.approx([*NODULE[:3] - 9, 3])] * (labels != "nodules.csv")
     assert "Left out" in capsys.readouterr().err
 

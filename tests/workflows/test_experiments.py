@@ -7,7 +7,10 @@ import pytest
 import SimpleITK as sitk
 
 from custom_nets.engines.run_record import series_digest
-from custom_nets.files import read_json
+from custom_nets.files import read_json, write_json
+from custom_nets.findings.csv_tables import marks_table, write_table
+from custom_nets.findings.table import Findings
+from custom_nets.workflows import explain
 from tests.support.phantoms import NODULE, phantom
 from tests.support.running import CONFIGS, SHRUNK, nodules, overlay, read_marks
 from tests.support.variants import saved
@@ -65,6 +68,29 @@ def test_two_stage_cross_validation_leaks_nothing_resumes_and_joins_machines(dat
 def test_cross_validation_refuses(options, message, dataset, tmp_path, capsys):
     assert nodules("crossval", dataset, "--out", tmp_path, *options) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_cross_validation_counts_nodules_outside_the_lungs_as_misses(recorded, tmp_path, capsys):
+    box, stray = [0, 0, 0, 8, 8, 8], [90, 0, 0, 8, 8, 8]
+    item = {"image": None, "lungs": None, "box": [box], "excluded": [stray[:4]]} | (
+        {"outside": [stray]} if recorded else {}
+    )
+    items = [item | {"seriesuid": f"s{fold}", "patient": f"p{fold}", "fold": fold} for fold in range(2)]
+    write_json(tmp_path / "dataset.json", {"format_version": 1, "spacing_mm": 1, "items": items})
+    for fold in range(2):
+        write_table(marks_table({f"s{fold}": Findings.at(box[:3], 8, 0.9)}), tmp_path / f"fold_{fold}/candidates.csv")
+        write_json(tmp_path / f"fold_{fold}/size.json", {"parameters": 1, "model_mb": 1})
+    assert nodules("crossval", tmp_path, "--out", tmp_path) == 0
+    assert read_json(tmp_path / "score.json")["cpm"] == (0.5 if recorded else 1)
+    assert ("does not record nodules outside" in capsys.readouterr().err) != recorded
+
+
+def test_grad_cam_numbers_findings_as_the_report_does():
+    candidates = Findings.at([[0, 0, 0], [2, 0, 0], [50, 0, 0], [90, 0, 0]], 8, [0.9, 0.8, 0.7, 0.1])
+    findings = Findings.at([[1, 0, 0], [-70, 0, 0], [51, 0, 0]], 8, [0.9, 0.75, 0.7])
+    marks = Findings(explain._numbered_marks(findings, candidates))
+    assert marks.column("x").tolist() == [0, -70, 50, 90]
 
 
 @pytest.mark.parametrize(("model", "layers"), [("cann", ["decoder.1", "interaction"]), ("two_stage", ["decoder.0"])])

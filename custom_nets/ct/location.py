@@ -21,3 +21,9 @@ def slice_numbers(scan: Scan, points: np.ndarray) -> list[int]:
 def counted_as(scan: Scan) -> str:
     """What `slice_numbers` counts: image or slice."""
     return "image" if scan.slices and all(one.number is not None for one in scan.slices) else "slice"
+
+
+def widest_uneven_gap(scan: Scan) -> float | None:
+    """The most millimetres between two slices, if some are missing or uneven."""
+    gaps = np.linalg.norm(np.diff([one.position for one in scan.slices], axis=0), axis=1) if scan.slices else np.ones(1)
+    return float(gaps.max()) if gaps.max() > 1.25 * gaps.min() else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from custom_nets.ct.frames import world_bounds
 from custom_nets.ct.location import counted_as, slice_numbers
 from custom_nets.ct.scans import Scan
 from custom_nets.findings.table import Nodule
@@ -21,7 +22,10 @@ STACK_BYTES = 56_000
 
 def view_width(finding: Nodule) -> int:
     """Millimetres that hold the finding and its surroundings."""
-    return max(48, 8 * math.ceil((1.4 * max(finding.diameter_mm, finding.long_mm or 0) + 24) / 8))
+    size = max(finding.diameter_mm, finding.long_mm or 0)
+    if finding.kind == "mass" and finding.outline is not None:  # an airless lung is far taller than its axial axes
+        size = max(size, np.ptp(world_bounds(finding.outline), axis=0).max() / 1.2)
+    return max(48, 8 * math.ceil((1.4 * size + 24) / 8))
 
 
 def close_views(scan: Scan, hu: Upright, finding: Nodule, width_mm: int | None = None) -> list[dict[str, Any]]:

@@ -30,7 +30,7 @@ class Summary:
     def of(cls, saved: SavedScan) -> "Summary":
         findings = saved.reviewed.findings
         if not saved.about.get("earlier_version"):
-            findings = Findings(one if one.lung_rads else with_density(one, one.density) for one in findings)
+            findings = Findings(map(_categorised, findings, saved.result.findings))
         return cls(replace(saved.reviewed, findings=findings), saved.about)
 
     @classmethod
@@ -100,6 +100,12 @@ class Summary:
     @property
     def _is_categorised(self) -> bool:
         return not self.failure and not self.about.get("earlier_version")
+
+
+def _categorised(finding: Nodule, original: Nodule) -> Nodule:
+    if finding.density != original.density:
+        return with_density(finding, finding.density)
+    return finding if finding.lung_rads else replace(finding, lung_rads=lung_rads(finding).value)
 
 
 def worst_first(scans: Iterable[Summary]) -> list[Summary]:

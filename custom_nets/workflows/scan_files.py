@@ -4,10 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from custom_nets.ct.location import counted_as
-from custom_nets.ct.scans import Scan
+from custom_nets.ct.location import counted_as, widest_uneven_gap
 from custom_nets.findings.result import Data, ScanResult
 from custom_nets.findings.saved import SavedScan
 from custom_nets.reports.earlier_page import read_earlier_page
@@ -26,7 +23,7 @@ def write_scan(folder: Path, data: Data, fingerprint: dict[str, str], about: dic
     about = about | {
         "size": scan.image.GetSize(),
         "spacing": scan.image.GetSpacing(),
-        "widest_gap": _widest_uneven_gap(scan),
+        "widest_gap": widest_uneven_gap(scan),
         "counted": counted_as(scan),
         "lungs_only": data.get("searched") is not None,
         "not_written": write_exports(folder, data, about["model"], about["threshold"]),
@@ -80,8 +77,3 @@ def _write_pages(saved: SavedScan, pictures: Pictures | None) -> None:
     write_page(saved.path / PAGE, "scan.html", **content)
     if pictures:
         write_thumbnail(saved.path, pictures, content["scan"].worst_index)
-
-
-def _widest_uneven_gap(scan: Scan) -> float | None:
-    gaps = np.linalg.norm(np.diff([one.position for one in scan.slices], axis=0), axis=1) if scan.slices else np.ones(1)
-    return float(gaps.max()) if gaps.max() > 1.25 * gaps.min() else None

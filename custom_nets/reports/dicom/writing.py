@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pydicom
 import SimpleITK as sitk
 
+from custom_nets.ct.location import widest_uneven_gap
 from custom_nets.ct.scans import Scan
 from custom_nets.errors import InputError
 from custom_nets.findings.result import ScanResult
@@ -75,9 +75,8 @@ def _write_both(
 
 
 def _remarks(scan: Scan) -> tuple[str, ...]:
-    gaps = np.linalg.norm(np.diff([one.position for one in scan.slices], axis=0), axis=1)
-    if gaps.max() > 1.25 * gaps.min():
-        return (f"Slices are missing or uneven, up to {gaps.max():.1f} mm apart. The gaps were interpolated.",)
+    if gap := widest_uneven_gap(scan):
+        return (f"Slices are missing or uneven, up to {gap:.1f} mm apart. The gaps were interpolated.",)
     return ()
 
 

@@ -43,7 +43,7 @@ class Upright:
         box, weights = zip(*map(_cubic, coordinates, self.origin, self.steps, self.voxels.shape), strict=True)
         values = np.maximum(self.voxels[box], self.floor, dtype=np.float32) - self.floor
         for axis in np.argsort([np.divide(*one.shape) for one in weights]):  # what shrinks the block goes first
-            values = np.moveaxis(np.moveaxis(values, axis, -1) @ weights[axis].T, -1, axis)
+            values = np.moveaxis(np.tensordot(weights[axis], values, (1, axis)), 0, axis)
         return values + self.floor
 
 

@@ -107,6 +107,8 @@ class ResultsFolder(LockedFolder):
         return identity_of(slices) if self.identify else {}
 
     def _check_settings(self, held: list[SavedScan]) -> None:
+        if self.manifest["identify"] and not self.identify:
+            raise InputError(f"{self.path} names its patients. Pass `--identify` again, or choose another folder.")
         if not held:
             return
         before = self.manifest.get("settings", {})
@@ -116,8 +118,6 @@ class ResultsFolder(LockedFolder):
             changed = ["model"] * (model != self.model) + ["lungs"] * (_masks(before) != _masks(self.settings))
         if changed:
             raise InputError(f"{self.path} holds results with another {' and '.join(changed)}. Choose another folder.")
-        if self.manifest["identify"] and not self.identify:
-            raise InputError(f"{self.path} names its patients. Pass `--identify` again, or choose another folder.")
 
     def _is_finished(self, source: ScanSource, saved: SavedScan | None) -> bool:
         folder = self._folder(source.seriesuid)

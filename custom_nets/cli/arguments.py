@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 MODEL = {"default": "two_stage", "help": "two_stage (default), msa, cann, or a bundle's folder"}
-LUNGS = {"default": "auto", "help": "auto (default), none to search everything, or a mask file or a folder of masks"}
+LUNGS = {
+    "default": "auto",
+    "help": "auto (default), threshold for the papers' mask, none to search everything, or a mask file or folder",
+}
 LABELS = "a table, Slicer markups, masks, or a reviewed results folder"
 SCAN = "a DICOM folder or zip, or a NIfTI, MetaImage or NRRD file"
 
@@ -70,6 +73,7 @@ def make_parser() -> ArgumentParser:
 
     add = command("lungs", "write the region that detect searches", "MASK.nii.gz")
     add("scan", type=Path, metavar="SCAN", help=SCAN)
+    add("--lungs", default="auto", choices=["auto", "threshold"], help="auto (default), or the papers' threshold mask")
 
     add = command("prepare", "make a data set for training", "DATASET_DIR")
     add("images_dir", type=Path, metavar="IMAGES_DIR")

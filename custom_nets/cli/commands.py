@@ -38,7 +38,7 @@ def review(folder: Path, port: int, browser: bool) -> None:
     serve(folder, port, browser, lambda address: print(f"Review at {address}\nPress Ctrl+C to end.", flush=True))
 
 
-def lungs(scan: Path, out: Path) -> None:
+def lungs(scan: Path, out: Path, lungs: str) -> None:
     from custom_nets.ct.image_files import write_image
     from custom_nets.ct.lungs import search_region
     from custom_nets.ct.scans import read_scan
@@ -46,7 +46,7 @@ def lungs(scan: Path, out: Path) -> None:
     if out.resolve() == scan.resolve():
         raise InputError(f"The mask would overwrite the scan {scan}. Choose another name.")
     loaded = read_scan(scan)
-    write_image(search_region(loaded).on_image(loaded.image), out)
+    write_image(search_region(loaded, lungs).on_image(loaded.image), out)
     print("Mask:", out)
 
 

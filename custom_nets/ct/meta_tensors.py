@@ -6,7 +6,7 @@ import torch
 from monai.data import MetaTensor
 
 from custom_nets.ct.frames import RAS_TO_LPS, Volume, image_from
-from custom_nets.ct.lungs import Region
+from custom_nets.ct.regions import Region
 from custom_nets.errors import InputError
 
 

@@ -1,7 +1,6 @@
 """The stages round a detector, as dictionary transforms for a bundle's config. docs/extending.md lists their keys."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from monai.utils import ensure_tuple
 
 from custom_nets.ct.frames import spheres_to_boxes
 from custom_nets.ct.location import slice_numbers
-from custom_nets.ct.lungs import search_region, volume_around
+from custom_nets.ct.lungs import volume_around
 from custom_nets.ct.meta_tensors import from_meta_tensor, to_meta_tensor
 from custom_nets.ct.scans import read_scan
 from custom_nets.detection.decoding import MAX_MARKS
@@ -34,16 +33,6 @@ class ReadScan(Transform):
 
     def __call__(self, data: Data) -> Data:
         return data | {"scan": read_scan(data["image"]), "incomplete": []}
-
-
-class ChooseRegion(Transform):
-    """Adds the region to be `searched`. `lungs` is as for `nodules detect`."""
-
-    def __init__(self, lungs: str | Path = "auto") -> None:
-        self.lungs = str(lungs)
-
-    def __call__(self, data: Data) -> Data:
-        return data | {"searched": None if self.lungs == "none" else search_region(data["scan"], self.lungs)}
 
 
 class ResampleLungs(Transform):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from custom_nets.ct.frames import AIR_HU
-from custom_nets.ct.lungs import MASK_SPACING_MM, Region
+from custom_nets.ct.regions import MASK_SPACING_MM, Region
 from custom_nets.findings.table import Findings, Nodule
 from custom_nets.reports.drawing import jpeg_url, outline_path, stored_levels
 from custom_nets.reports.rings import lay_out

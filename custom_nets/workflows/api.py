@@ -27,7 +27,7 @@ class NoduleDetector:
     Args:
         model: two_stage, msa, cann, or a bundle's folder.
         threshold: the least probability of a nodule. None is the model's own.
-        lungs: auto, none to search everything, or a mask file or a folder of masks.
+        lungs: auto, threshold for the papers' mask, none to search everything, or a mask file or a folder of masks.
         min_mm: leave out nodules whose `mean_mm` is under this. None is the model's own, 0 in the shipped ones.
         device: such as cpu or cuda:1. None is a GPU if there is one.
         overrides: any other entries of the bundle's inference.json.

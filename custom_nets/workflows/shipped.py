@@ -7,6 +7,7 @@ BUNDLE_NAMES = {
     "msa": "msa_nodule_detection",
     "cann": "cann_nodule_detection",
     "fpr": "fpr_nodule_classification",
+    "lung_field": "lung_field_segmentation",
     "outline": "nodule_segmentation",
 }
 DETECTORS = ("two_stage", "msa", "cann")

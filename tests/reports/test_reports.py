@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from custom_nets.cli.printing import print_results
 from custom_nets.ct.frames import AIR_HU, affine_of, image_from
-from custom_nets.ct.lungs import MASK_SPACING_MM, Region
+from custom_nets.ct.regions import MASK_SPACING_MM, Region
 from custom_nets.ct.scans import Scan, read_scan
 from custom_nets.findings.saved import read_results
 from custom_nets.findings.table import Findings

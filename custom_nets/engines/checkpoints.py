@@ -56,7 +56,7 @@ class Checkpoints:
 
     def attach(self, trainer: Trainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
-        trainer.add_event_handler(Events.EPOCH_STARTED, lambda: trainer.state.metrics.pop(self.metric, None))
+        trainer.add_event_handler(Events.EPOCH_STARTED, self._forget_validation)
         trainer.add_event_handler(Events.COMPLETED, self._finish)
         self.validator.add_event_handler(Events.COMPLETED, lambda: self._note_validation(trainer))
 
@@ -95,6 +95,10 @@ class Checkpoints:
         trainer.state.iteration = trainer.state.epoch * trainer.state.epoch_length
         logger.info("Resuming %s after epoch %d of %d.", self.folder, trainer.state.epoch, trainer.state.max_epochs)
 
+    def _forget_validation(self, trainer: Trainer) -> None:
+        trainer.state.metrics.pop(self.metric, None)
+        self.validator.state.metric_details = {}
+
     def _note_validation(self, trainer: Trainer) -> None:
         if not math.isnan(score := float(self.validator.state.metrics[self.metric])):
             trainer.state.metrics[self.metric] = score
@@ -102,12 +106,13 @@ class Checkpoints:
     def _keep_if_best(self, trainer: Trainer) -> None:
         """Until there is a score the latest weights are the best guess. A tie goes to the start, or else the latest."""
         score, best, beats = trainer.state.metrics.get(self.metric), self.progress["best"], self.validator.metric_cmp_fn
+        details = self.validator.state.metric_details
+        self.progress["latest"] = {"epoch": trainer.state.epoch, self.metric: score, "score": details.get("score")}
         if (to_beat := best[self.metric]) is not None:
             wins = score is not None and (not beats(to_beat, score) if best["epoch"] else beats(score, to_beat))
             if not wins:
                 return
-        details = self.validator.state.metric_details
-        self.progress["best"] = {"epoch": trainer.state.epoch, self.metric: score, "score": details.get("score")}
+        self.progress["best"] = self.progress["latest"]
         if is_first():
             save_weights(trainer.bare_network, self.folder / BEST_WEIGHTS)
             if "candidates" in details:

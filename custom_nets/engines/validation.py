@@ -29,7 +29,7 @@ from custom_nets.findings.result import MAX_CANDIDATES
 from custom_nets.findings.table import Findings
 from custom_nets.networks.classifier import CandidateClassifier
 from custom_nets.scoring.froc import Froc
-from custom_nets.scoring.matching import match
+from custom_nets.scoring.matching import Outcome, match
 from custom_nets.scoring.summary import summarise
 
 logger = logging.getLogger(__name__)
@@ -77,6 +77,15 @@ class ClassifierMarks:
 
 def _in_world(spheres: np.ndarray, scan: LabelledScan) -> Findings:
     return Findings.of_spheres(index_to_world(spheres, scan.volume().affine))
+
+
+def _scores_of_marks(outcome: Outcome) -> dict[str, list[float]]:
+    """Enough to count hits and false marks at any threshold."""
+    return {
+        "nodule_mm": outcome.nodules.diameter_mm.round(2).tolist(),
+        "nodule_probability": outcome.nodules.probability.fillna(0).round(4).tolist(),
+        "false_probability": outcome.false_marks.probability.round(4).tolist(),
+    }
 
 
 @dataclass(frozen=True)
@@ -143,7 +152,7 @@ class Validator(Evaluator):
 
     def _summarise(self) -> None:
         outcome, scans = self.metric.outcome, len(self.dataset.data)
-        score = summarise(outcome) if len(outcome.nodules) else None
+        score = summarise(outcome) | _scores_of_marks(outcome) if len(outcome.nodules) else None
         self.state.metric_details = {"candidates": self.metric.marks, "score": score} if scans else {}
         if is_first() and score:
             logger.info("CPM on %d nodules in %d validation scans: %.4f", score["nodules"], scans, score["cpm"])

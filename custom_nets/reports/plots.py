@@ -38,6 +38,21 @@ def plot_froc(summaries: Mapping[str, dict[str, Any]], path: Path) -> None:
     _save(figure, path)
 
 
+def plot_epochs(history: Sequence[Mapping[str, Any]], metric: str, start: float | None, path: Path) -> None:
+    """Each epoch's `mean_loss`, and its `metric` where it has one, against that of the starting weights."""
+    figure = Figure((6.4, 4.8), layout="constrained")
+    for name, axes in zip(("mean_loss", metric), figure.subplots(2, sharex=True), strict=True):
+        known = [one for one in history if one[name] is not None]
+        axes.plot([one["epoch"] for one in known], [one[name] for one in known], marker=".")
+        axes.set_ylabel(_plain(name))
+        axes.grid(alpha=0.3)
+    axes.set_xlabel("Epoch")
+    axes.locator_params("x", integer=True)
+    if start is not None:
+        axes.legend([axes.axhline(start, color="grey", linestyle="--")], ["Starting weights"])
+    _save(figure, path)
+
+
 def plot_cpm_bars(scores: Mapping[str, Mapping[str, float]], label: str, path: Path) -> None:
     """Each system's CPM in each group."""
     figure = Figure((6.4, 4.2))

@@ -15,6 +15,10 @@ FORMAT_VERSION = 1
 SIZE_CLASSES = ["under 5 mm", "5 to 20 mm", "over 20 mm"]
 
 
+def size_classes(diameters_mm: np.ndarray) -> np.ndarray:
+    return np.array(SIZE_CLASSES)[(diameters_mm >= 5).astype(int) + (diameters_mm > 20)]
+
+
 def summarise(outcome: Outcome, by: str | None = None, resamples: int = 1000, seed: int = 0) -> dict[str, Any]:
     """Sensitivities, CPM and counts, with 95% intervals, and CPM by size and by the column `by`."""
     nodules, scans = outcome.nodules, len(outcome.seriesuids)
@@ -26,8 +30,7 @@ def summarise(outcome: Outcome, by: str | None = None, resamples: int = 1000, se
     at_rates = np.isin(CURVE_RATES, RATES)
     cpm, hits, count = float(curve[at_rates].mean()), int(nodules.probability.notna().sum()), trials(outcome)
     band = share_interval(curve, curves, count)
-    sizes = np.array(SIZE_CLASSES)[(nodules.diameter_mm >= 5).astype(int) + (nodules.diameter_mm > 20)]
-    groupings = {"size": pd.Categorical(sizes, SIZE_CLASSES)} | ({by: nodules[by]} if by else {})
+    groupings = {"size": pd.Categorical(size_classes(nodules.diameter_mm.to_numpy()), SIZE_CLASSES)} | ({by: nodules[by]} if by else {})
     return {
         "format_version": FORMAT_VERSION,
         "cpm": cpm,

@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md: python -m scripts.benchmark detect|training|wide|paper, on an idle machine."""
+"""docs/performance.md, on an idle machine: python -m scripts.benchmark detect|training|loader|wide|paper."""
 
 import math
 import os
@@ -21,9 +21,8 @@ import torch
 
 from custom_nets import NoduleDetector
 from custom_nets.ct.scans import read_scan
-from custom_nets.datasets.samples import collate
-from custom_nets.detection.runner import Runner
 from custom_nets.engines.distributed import local_device
+from custom_nets.networks.runner import Runner
 from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.shipped import DETECTORS, shipped_bundle, shipped_root
 from scripts.peer import peer_seconds_per_litre
@@ -77,7 +76,7 @@ def detect(series: str) -> None:
             print(f"further scan {further:.1f} s ({peer / further:.0f}x)")
 
 
-def training(*dataset_dirs: str, steps: int = 8) -> None:
+def training(*dataset_dirs: str, steps: int = 20) -> None:
     """Seconds a step of the default recipes, and of MSA's with plain residual blocks."""
     for name, changes in (("msa", {}), ("msa", {"network_def#layout#block": "residual"}), ("cann", {}), ("fpr", {})):
         with TemporaryDirectory() as work:
@@ -85,13 +84,25 @@ def training(*dataset_dirs: str, steps: int = 8) -> None:
                 shipped_bundle(name), "train.json", dataset_dir=list(dataset_dirs), output_dir=work, **changes
             )
             trainer, loading, learning = config.get_parsed_content("train#trainer"), [], []
-            for step in range(steps):
-                start, size = time.perf_counter(), trainer.data_loader.batch_size
-                batch = collate([trainer.dataset[step * size + index] for index in range(size)])
+            batches = iter(trainer.data_loader)
+            for _ in range(steps):
+                start, batch = time.perf_counter(), next(batches)
                 loading.append(time.perf_counter() - start)
                 learning.append(seconds(trainer._iteration, trainer, batch))
         step_time = np.median(loading) + np.median(learning)
         print(f"{name} {changes}: {step_time:.2f} s a step, loader {np.median(loading) / step_time:.0%}")
+
+
+def loader(*dataset_dirs: str, samples: int = 40) -> None:
+    """Crops a second that one worker cuts, and matches to anchors."""
+    torch.set_num_threads(1)
+    for overlays in ([], [shipped_root() / "configs/msa_paper.json"]):
+        config = load_config(shipped_bundle("msa"), "train.json", overlays, dataset_dir=list(dataset_dirs))
+        data, start = config.get_parsed_content("train#dataloader"), time.perf_counter()
+        batch = [data.dataset[index] for index in range(samples)]
+        cutting, crops = time.perf_counter() - start, samples * data.dataset.crops_per_sample
+        matching = seconds(data.collate_fn, batch)
+        print(f"{overlays or 'default'}: cuts {crops / cutting:.0f}, matches {crops / matching:.0f}")
 
 
 def paper() -> None:
@@ -99,11 +110,11 @@ def paper() -> None:
     for name, shape in (("msa", (1, 96, 96, 96)), ("cann", (1, 96, 96, 96)), ("fpr", (9, 48, 48, 48))):
         overlay = [shipped_root() / "configs" / f"{name}_paper.json"]
         config = load_config(shipped_bundle(name), "inference.json", overlay, weights=None)
-        network, intensity = config.get_parsed_content("network"), config.get_parsed_content("intensity")
-        fast, slow = Runner(intensity), Runner(intensity, fast=False)
-        ours = min(seconds(fast, network, 500 * torch.randn(shape)) for _ in range(3))
+        network = config.get_parsed_content("network")
+        fast, slow = Runner(), Runner(fast=False)
+        ours = min(seconds(fast, network, torch.randn(shape)[:, None]) for _ in range(3))
         with plainly(network):
-            plain = min(seconds(slow, network, 500 * torch.randn(shape)) for _ in range(3))
+            plain = min(seconds(slow, network, torch.randn(shape)[:, None]) for _ in range(3))
         print(f"{name}: plain {plain:.2f} s, ours {ours:.2f} s ({plain / ours:.1f}x)")
 
 
@@ -168,4 +179,4 @@ def _score(tables: Path, copies: int, work: Path) -> float:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    fire.Fire({"detect": detect, "training": training, "paper": paper, "wide": wide})
+    fire.Fire({"detect": detect, "training": training, "loader": loader, "paper": paper, "wide": wide})

@@ -77,7 +77,7 @@ def _noisy_items(items: list[Item], folder: Path, rng: np.random.Generator) -> l
 
 
 def learns(sets: str, **entries: Any) -> None:
-    """Tune on noisy copies of the training scans with pasted nodules, then score noisy copies of the validation data."""
+    """Tune on noisy copies of the training scans with pasted nodules, then score noisy validation data."""
     rng = np.random.default_rng(0)
     with TemporaryDirectory() as work:
         training, cubes, scans = (

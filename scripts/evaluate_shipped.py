@@ -1,7 +1,11 @@
-"""The model cards' figures, from what `detect` writes: evaluate_shipped.py MODEL SAMPLE PAIRED_CPM_PY WORK."""
+"""The figures of docs/models.md: python -m scripts.evaluate_shipped MODEL SAMPLE LIDC_DIR WORK.
+
+SAMPLE is the unpacked sample, and LIDC_DIR the folder with its volumes.csv and paired_cpm.py.
+"""
 
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import fire
@@ -10,74 +14,78 @@ import pandas as pd
 import SimpleITK as sitk
 
 from custom_nets import NoduleDetector
+from custom_nets.ct.frames import affine_of, image_from
 from custom_nets.ct.image_files import read_image
-from custom_nets.ct.spheres import contains
-from custom_nets.findings.csv_tables import MARK, SPHERE, by_scan, read_annotations, read_ids, read_places, read_table
+from custom_nets.findings.csv_tables import marks_table, read_annotations, read_places, write_table
+from custom_nets.findings.table import Findings
 from custom_nets.scoring.matching import Outcome, match
-from custom_nets.workflows.bundles import find_detector, load_config
+from scripts.degrading import noisy
+
+Change = Callable[[sitk.Image], sitk.Image]
 
 
-def scored(detector: NoduleDetector, folder: Path, out: Path) -> tuple[Outcome, pd.DataFrame]:
-    """The outcome of a group of volumes, and its nodules with their best mark's probability and size."""
-    if failures := detector.detect_all(folder / "images", out).failures:
-        raise SystemExit("\n".join(failures.values()))
-    marks, annotations = read_table(out / "candidates.csv", ["seriesuid", *MARK]), folder / "annotations.csv"
-    excluded, ids = read_places(folder / "annotations_excluded.csv"), read_ids(folder / "seriesuids.csv")
-    outcome, marks_of = match(marks, read_annotations(annotations), excluded, ids), by_scan(marks, MARK)
-    sizes = []
-    for seriesuid, sphere in zip(outcome.nodules.seriesuid, outcome.nodules[SPHERE].to_numpy(), strict=True):
-        own = marks_of.get(seriesuid, np.empty((0, 5)))
-        sizes.append(next(iter(own[contains(sphere[None], own)[:, 0], 3]), np.nan))
-    return outcome, outcome.nodules.assign(found_mm=sizes).fillna({"probability": 0})
+def with_noise(image: sitk.Image) -> sitk.Image:
+    voxels = sitk.GetArrayFromImage(image)
+    return image_from(noisy(voxels.T, np.random.default_rng(voxels.shape)).T, affine_of(image))
 
 
-def thick_slice_sensitivity(detector: NoduleDetector, cubes: Path, thickness: int) -> float:
-    """The share of the cubes' nodules that are reported once their 1 mm slices are averaged to `thickness`."""
-    found = []
-    for seriesuid, spheres in by_scan(read_annotations(cubes / "annotations.csv"), SPHERE).items():
-        thick = sitk.BinShrink(read_image(cubes / "images" / f"{seriesuid}.nii.gz"), [1, 1, thickness])
-        centres = np.reshape([(one.x, one.y, one.z) for one in detector.detect(thick)], (-1, 3))
-        found.append(contains(spheres, centres).any(0))
-    return float(np.hstack(found).mean())
+CHANGES: dict[str, Change] = {
+    "3 mm slices": lambda image: sitk.BinShrink(image, [1, 1, 3]),
+    "5 mm slices": lambda image: sitk.BinShrink(image, [1, 1, 5]),
+    "noise": with_noise,
+}
 
 
-def fast_path_error(model: str, scans: Path) -> np.ndarray:
-    """The most that a reported nodule moves, in millimetres and in probability, from plain float32 to the fast path."""
-    fast, plain = (
-        load_config(find_detector(model), "inference.json", fast=flag).get_parsed_content("pipeline")
-        for flag in (True, False)
-    )
-    errors = []
-    for path in sorted((scans / "images").iterdir()):
-        data = fast.read(path)
-        candidates = fast.find(data)["candidates"]
-        for nodule in plain.find(data)["nodules"]:
-            errors.append(min((np.linalg.norm(gap[:3]), abs(gap[4])) for gap in candidates - nodule))
+def marks_in(detector: NoduleDetector, folder: Path, change: Change = sitk.Image) -> dict[str, Findings]:
+    paths = sorted((folder / "images").iterdir())
+    return {path.name.removesuffix(".nii.gz"): detector.examine(change(read_image(path))).candidates for path in paths}
+
+
+def scored(marks: dict[str, Findings], folder: Path) -> Outcome:
+    reference = read_annotations(folder / "annotations.csv"), read_places(folder / "annotations_excluded.csv")
+    return match(marks_table(marks), *reference, list(marks))
+
+
+def fast_path_error(fast: dict[str, Findings], plain: dict[str, Findings], threshold: float) -> np.ndarray:
+    """The most that a mark over the threshold moves, in millimetres and in probability."""
+    errors = [
+        min((np.linalg.norm(one.centre - mark.centre), abs(one.probability - mark.probability)) for one in fast[name])
+        for name, marks in plain.items()
+        for mark in marks.where(marks.column("probability") >= threshold)
+    ]
     return np.max(errors, 0)
 
 
-def main(model: str, sample: str, paired_cpm: str, work: str) -> None:
+def main(model: str, sample: str, lidc_dir: str, work: str) -> None:
     cube_dir, scan_dir, out = Path(sample, "val-cubes"), Path(sample, "val-scans"), Path(work)
-    detector = NoduleDetector(model)
-    scans, in_scans = scored(detector, scan_dir, out / "scans")
-    everywhere = NoduleDetector(model, lungs="none")
-    cubes, in_cubes = scored(everywhere, cube_dir, out / "cubes")
-    tables = [cube_dir, out / "cubes/candidates.csv", scan_dir, out / "scans/candidates.csv"]
-    subprocess.run([sys.executable, paired_cpm, *map(str, tables)], check=True)
+    threshold = NoduleDetector(model).model.settings["threshold"]
+    # With a threshold of 1 nothing is outlined, which saves time and changes no candidate.
+    in_lungs, everywhere = NoduleDetector(model, threshold=1), NoduleDetector(model, threshold=1, lungs="none")
+    in_cubes, in_scans = marks_in(everywhere, cube_dir), marks_in(in_lungs, scan_dir)
+    for name, marks in (("cubes", in_cubes), ("scans", in_scans)):
+        write_table(marks_table(marks), out / f"{name}.csv")
+    tables = [cube_dir, out / "cubes.csv", scan_dir, out / "scans.csv"]
+    subprocess.run([sys.executable, Path(lidc_dir, "paired_cpm.py"), *tables], check=True)
 
-    threshold = detector.pipeline.postprocessing[0].threshold  # type: ignore[attr-defined]
-    print(f"At the threshold of {threshold}: sensitivity {(in_cubes.probability >= threshold).mean():.3f} in the cubes")
-    for thickness in (3, 5):
-        print(f"With slices of {thickness} mm: {thick_slice_sensitivity(everywhere, cube_dir, thickness):.3f}")
-    print("The fast path differs by at most {:.2f} mm and {:.3f}".format(*fast_path_error(model, scan_dir)))
+    cubes, scans = scored(in_cubes, cube_dir), scored(in_scans, scan_dir)
+    found = cubes.nodules.probability >= threshold
+    print(f"At the threshold of {threshold}: {found.sum()} of {len(found)} nodules in the cubes")
+    texture = cubes.nodules.seriesuid.map(pd.read_csv(Path(lidc_dir, "volumes.csv"), index_col="name").texture)
+    for density, own in found.groupby(
+        pd.cut(texture, [0, 7 / 3, 11 / 3, 5], labels=["non-solid", "part-solid", "solid"])
+    ):
+        print(f"  {density}: {own.sum()} of {len(own)}")
+    for name, change in CHANGES.items():
+        changed = scored(marks_in(everywhere, cube_dir, change), cube_dir)
+        print(f"  with {name}: {(changed.nodules.probability >= threshold).sum()}")
     for name, outcome in (("scans", scans), ("cubes", cubes)):
         false = outcome.false_marks.probability
-        print(f"False positives in {len(outcome.seriesuids)} {name}: {(false >= threshold).sum()}; the highest:")
-        print(outcome.false_marks.nlargest(8, "probability").round(3).to_string(index=False))
-    print(f"Median diameter error: {(in_cubes.found_mm - in_cubes.diameter_mm).abs().median():.2f} mm")
-    print("The weakest nodules:", in_cubes.nsmallest(10, "probability").round(3).to_string(index=False), sep="\n")
-    both = in_scans.merge(in_cubes, on=SPHERE, suffixes=("_scan", "_cube"))
-    print(both[["seriesuid_cube", "probability_scan", "probability_cube"]].round(3).to_string(index=False))
+        print(f"False marks in {len(outcome.seriesuids)} {name}: {(false >= threshold).sum()}; the highest:", end=" ")
+        print(*false.nlargest(8).round(3))
+    unlabelled = marks_in(in_lungs, Path(sample, "unlabelled-scans")).values()
+    print("Marks in each unlabelled scan:", *((marks.column("probability") >= threshold).sum() for marks in unlabelled))
+    plain = marks_in(NoduleDetector(model, threshold=1, fast=False), scan_dir)
+    print("The fast path differs by at most {:.2f} mm and {:.3f}".format(*fast_path_error(in_scans, plain, threshold)))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ The sample's nodules come from hundreds of patients and most of its false marks 
 telling the two apart by the patient. Only density above the donor's own lung is added, so there is no seam.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -73,4 +73,4 @@ def pasted(scan: LabelledScan, donors: list[Donor], rng: np.random.Generator) ->
         if in_lung and volume.covers(middle[None])[0] and not contains(taken, middle[None], MAX_DIAMETER_MM).any():
             place += np.rint(given.filling * (TISSUE_HU - place).clip(0)).astype(hu.dtype)
             rows = np.vstack([rows, given.row + np.append(middle, [0, 0])])
-    return Volume(hu, volume.searched, volume.origin), index_to_world(rows, volume.origin)
+    return replace(volume, hu=hu), np.column_stack([index_to_world(rows[:, :4], volume.affine), rows[:, 4]])

@@ -8,7 +8,11 @@ import fire
 import pandas as pd
 
 from custom_nets.engines.run_record import TRAINED_ON
-from custom_nets.workflows.export import CARD, export
+from custom_nets.files import read_json, write_json
+from custom_nets.workflows.bundle_docs import metadata
+from custom_nets.workflows.bundles import METADATA, load_config
+from custom_nets.workflows.export import export
+from custom_nets.workflows.models import CARD
 from custom_nets.workflows.shipped import shipped_bundle
 
 
@@ -23,9 +27,11 @@ def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, t
         bundle = Path(staging, shipped.name)
         export(run, bundle, classifier, threshold)
         (bundle / TRAINED_ON).write_text("".join(f"{line}\n" for line in sorted({*training.series, *training.name})))
-        for kept in (CARD, "configs/train.json"):
-            if (shipped / kept).exists():
-                (bundle / kept).unlink()
+        (bundle / CARD).unlink()
+        if classifier is None:
+            (bundle / "configs/train.json").unlink()
+        config = load_config(bundle, "inference.json")
+        write_json(bundle / METADATA, metadata(read_json(shipped / METADATA), shipped.name, config, ["New weights."]))
         shutil.copytree(bundle, shipped, dirs_exist_ok=True)
 
 

@@ -33,5 +33,5 @@ for name in msa cann fpr; do
 done
 python scripts/ship.py two_stage "$source_dir/volumes.csv" $msa $fpr
 for name in msa cann two_stage; do
-  python scripts/evaluate_shipped.py $name "$work/sample" "$source_dir/paired_cpm.py" "$work/$name-figures"
+  python -m scripts.evaluate_shipped $name "$work/sample" "$source_dir" "$work/$name-figures"
 done

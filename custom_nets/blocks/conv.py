@@ -1,6 +1,7 @@
 """A 3D convolution that stays fast and right on small volumes."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -29,4 +30,4 @@ class Conv3d(nn.Conv3d):
             return torch.ops.aten.mkldnn_convolution(
                 features, self.weight, self.bias, self.padding, self.stride, self.dilation, self.groups
             )
-        return safely_convolved(lambda *tensors: self._conv_forward(*tensors, self.bias), features, self.weight)
+        return safely_convolved(partial(self._conv_forward, bias=self.bias), features, self.weight)

@@ -15,7 +15,7 @@ def to_meta_tensor(volume: Volume) -> MetaTensor:
     return MetaTensor(torch.from_numpy(volume.hu)[None], affine=torch.from_numpy(RAS_TO_LPS @ volume.affine))
 
 
-def from_meta_tensor(image: MetaTensor, searched: Region | None) -> Volume:
+def from_meta_tensor(image: torch.Tensor, searched: Region | None) -> Volume:
     """The volume of an image, on whatever grid the transforms have left it."""
     if not isinstance(image, MetaTensor) or image.pending_operations:
         raise InputError("A stage has dropped or deferred the image's affine. Keep it a MetaTensor, and not lazy.")

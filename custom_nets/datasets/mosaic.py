@@ -60,10 +60,8 @@ class Mosaic:
             crop.cell_centres(STRIDE),
         )
         self.source_scan[cells] = place.number
-        self.source_sphere[*cells, :3], self.source_sphere[*cells, 3] = (
-            centres,
-            2 * MASS_DIAMETER_MM if crop.coarse else -1,
-        )
+        self.source_sphere[cells][..., :3] = centres
+        self.source_sphere[cells][..., 3] = 2 * MASS_DIAMETER_MM if crop.coarse else -1
         # A crop's outermost cells see cut vessels, which look like nodules.
         self.counted[cells][_INNER] = scan.is_inner(centres[_INNER])
 

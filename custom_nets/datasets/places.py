@@ -143,4 +143,4 @@ class PlaceSampler:
 
 
 def _any_of(choices: Sequence[T], rng: np.random.Generator) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]

@@ -81,15 +81,15 @@ class PlaceDataset(SeededDataset):
         negative: Negative = random_tissue,
         seed: int = 0,
     ) -> None:
-        self._crops = sampling.mosaic**3
+        self.crops_per_sample = sampling.mosaic**3
         if sampling.crops_per_scan:
-            length = math.ceil(len(data) * sampling.crops_per_scan / self._crops)
+            length = math.ceil(len(data) * sampling.crops_per_scan / self.crops_per_sample)
         super().__init__(data, transform, length, seed)
         self.scans = [LabelledScan(item) for item in data]
         self.places = PlaceSampler(self.scans, sampling.shares, negative)
 
     def draw(self, rng: np.random.Generator) -> Sample:
-        return {"places": [self.places.draw(rng) for _ in range(self._crops)], "rng": rng}
+        return {"places": [self.places.draw(rng) for _ in range(self.crops_per_sample)], "rng": rng}
 
     def state_dict(self) -> dict[str, list[dict[str, Tensor]]]:
         """The false marks that it remembers."""

@@ -69,6 +69,7 @@ class Trainer(SupervisedTrainer):
         schedules = [handler for handler in train_handlers if isinstance(handler, LrScheduleHandler)]
         self.lr_scheduler = schedules[-1].lr_scheduler if schedules else None
         defaults: dict[str, Any] = {"prepare_batch": _to_device, "amp": on_gpu, "non_blocking": on_gpu}
+        arguments = defaults | {"decollate": False, "optim_set_to_none": True} | arguments
         # Starting weights are loaded before anything looks at them, or resumes over them.
         handlers = sorted(train_handlers, key=lambda handler: not isinstance(handler, CheckpointLoader))
         super().__init__(
@@ -77,7 +78,7 @@ class Trainer(SupervisedTrainer):
             train_data_loader,
             DistributedDataParallel(network, [device] if on_gpu else None) if dist.is_initialized() else network,
             train_handlers=[handler for handler in handlers if handler not in schedules[:-1]],
-            **defaults | {"decollate": False, "optim_set_to_none": True} | arguments,
+            **arguments,
         )
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._note_loss)

@@ -140,7 +140,8 @@ class Findings(tuple[Nodule, ...]):
             for one, *values in zip(self, *columns.values(), strict=True)
         )
 
-    def where(self, chosen: Iterable[bool]) -> "Findings":
+    def where(self, chosen: Any) -> "Findings":
+        """Those whose entry among the N `chosen` is true."""
         return Findings(one for one, keep in zip(self, chosen, strict=True) if keep)
 
     def not_rejected(self) -> "Findings":

@@ -30,7 +30,9 @@ def summarise(outcome: Outcome, by: str | None = None, resamples: int = 1000, se
     at_rates = np.isin(CURVE_RATES, RATES)
     cpm, hits, count = float(curve[at_rates].mean()), int(nodules.probability.notna().sum()), trials(outcome)
     band = share_interval(curve, curves, count)
-    groupings = {"size": pd.Categorical(size_classes(nodules.diameter_mm.to_numpy()), SIZE_CLASSES)} | ({by: nodules[by]} if by else {})
+    groupings = {"size": pd.Categorical(size_classes(nodules.diameter_mm.to_numpy()), SIZE_CLASSES)} | (
+        {by: nodules[by]} if by else {}
+    )
     return {
         "format_version": FORMAT_VERSION,
         "cpm": cpm,

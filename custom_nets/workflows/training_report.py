@@ -44,7 +44,9 @@ class TrainingReport:
             scores=scores,
             threshold=threshold,
             counts={name: _counts(score, threshold) for name, score in scores.items()},
-            curves=_picture(partial(plot_epochs, run["history"], run["metric"], run.get("start", {}).get(run["metric"]))),
+            curves=_picture(
+                partial(plot_epochs, run["history"], run["metric"], run.get("start", {}).get(run["metric"]))
+            ),
             froc=_picture(partial(plot_froc, scores)) if scores else None,
         )
 

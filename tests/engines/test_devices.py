@@ -21,7 +21,9 @@ def test_a_step_needs_no_tensor_on_the_cpu(name, overlays, dataset, tmp_path):
     images, targets = trainer.prepare_batch(next(iter(trainer.data_loader)), META, False)
     network = trainer.network.to(META)
     output = network(images)
-    loss = trainer.loss_function(output, targets) + drift_between(folded(network)(with_generated_lesions(images)), output)
+    loss = trainer.loss_function(output, targets) + drift_between(
+        folded(network)(with_generated_lesions(images)), output
+    )
     loss.backward()
     assert {parameter.grad.device for parameter in network.parameters()} == {META}
 

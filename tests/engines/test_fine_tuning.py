@@ -12,7 +12,7 @@ SHIPPED = shipped_bundle("msa") / "models/model.pt"
 
 
 def fine_tune(dataset, out, **settings):
-    short = {"sampling#crops_per_scan": 12, "sampling#mosaic": 2, "batch_size": 1, "mining_interval": None}
+    short = {"sampling#crops_per_scan": 12, "sampling#mosaic": 2, "sampling#crop_size": 24, "batch_size": 1, "mining_interval": None}
     return trainer_of("msa", dataset, out, [CONFIGS / "fine_tune.json"], **short | settings)
 
 
@@ -37,7 +37,9 @@ def test_an_epoch_that_beats_the_start_is_kept(dataset, tmp_path):
     broken = torch.load(SHIPPED)
     bias, broken["head.2.bias"] = broken["head.2.bias"], broken["head.2.bias"] - 30
     torch.save(broken, tmp_path / "broken.pt")
-    trainer = fine_tune(dataset, tmp_path / "run", val_fold=0, initial_weights=str(tmp_path / "broken.pt"), hold_to_start=0)
+    trainer = fine_tune(
+        dataset, tmp_path / "run", val_fold=0, initial_weights=str(tmp_path / "broken.pt"), hold_to_start=0
+    )
     trainer.add_event_handler(Events.ITERATION_STARTED(once=1), lambda: trainer.network.head[-1].bias.data.copy_(bias))
     trainer.run()
     run = read_json(tmp_path / "run/run.json")

@@ -1,6 +1,5 @@
 """What a DICOM file's header says of the CT slices in it."""
 
-import re
 import struct
 import warnings
 from dataclasses import dataclass
@@ -17,15 +16,14 @@ from pydicom.uid import (
     MediaStorageDirectoryStorage,
 )
 
+from custom_nets.ct.dicom_kinds import CAPTURE, CT, kind_of, text_of
 from custom_nets.ct.input_files import ZIP_ERRORS, InputFile
 from custom_nets.errors import InputError
 
-CT, SCOUT, PROJECTION = "CT", "scout", "MIP or MinIP"
 PARSE_ERRORS = (OSError, EOFError, ValueError, TypeError, AttributeError, LookupError, struct.error,
                 BytesLengthException, *ZIP_ERRORS)  # fmt: skip
 _CT_OR_NO_CLASS = ("", CTImageStorage, EnhancedCTImageStorage, LegacyConvertedEnhancedCTImageStorage)
 _SERIES_GROUP = 0x00200000
-_PROJECTION = re.compile(r"(?<![A-Z])(M|MIN.?|MAX.?)IPS?(?![A-Z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,45 +103,22 @@ def read_header(file: InputFile) -> Header | None:
         return None
 
 
-def _text(dataset: pydicom.Dataset, keyword: str) -> str:
-    value = dataset.get(keyword)
-    return "" if value is None else str(value)
-
-
 def _header(file: InputFile, dataset: pydicom.Dataset) -> Header | None:
-    sop_class = _text(dataset, "SOPClassUID") or _text(dataset.file_meta, "MediaStorageSOPClassUID")
+    sop_class = text_of(dataset, "SOPClassUID") or text_of(dataset.file_meta, "MediaStorageSOPClassUID")
     if sop_class == MediaStorageDirectoryStorage:
         return None
     if max(dataset.keys(), default=0) < _SERIES_GROUP:
         raise EOFError
-    kind, frames = _kind(dataset), int(dataset.get("NumberOfFrames") or 1)
+    kind, frames = kind_of(dataset), int(dataset.get("NumberOfFrames") or 1)
     slices = _slices(file, dataset, frames) if kind == CT else []
     if kind == CT and not slices:
         if sop_class not in _CT_OR_NO_CLASS:
-            kind = "captured"
+            kind = CAPTURE
         elif "Rows" not in dataset:
             raise EOFError
-    series, number = _text(dataset, "SeriesInstanceUID"), _text(dataset, "SeriesNumber")
-    study, patient = _text(dataset, "StudyInstanceUID"), _text(dataset, "PatientID")
+    series, number = text_of(dataset, "SeriesInstanceUID"), text_of(dataset, "SeriesNumber")
+    study, patient = text_of(dataset, "StudyInstanceUID"), text_of(dataset, "PatientID")
     return Header(file, series, number, study, patient, kind, frames, slices)
-
-
-def _kind(dataset: pydicom.Dataset) -> str:
-    image_type = _text(dataset, "ImageType")
-    if (modality := _text(dataset, "Modality") or CT) != CT:
-        return modality
-    if "LOCALIZER" in image_type:
-        return SCOUT
-    if "SCREEN SAVE" in image_type or dataset.get("SamplesPerPixel", 1) != 1:
-        return "captured"
-    labels = f"{image_type} {_text(dataset, 'VolumeBasedCalculationTechnique')}"
-    # "Thin slices for MIP" are the scan itself.
-    if _PROJECTION.search(labels) or (
-        _PROJECTION.search(_text(dataset, "SeriesDescription"))
-        and not ("ORIGINAL" in image_type and float(dataset.get("SliceThickness") or np.inf) < 3)
-    ):
-        return PROJECTION
-    return CT
 
 
 def _slices(file: InputFile, dataset: pydicom.Dataset, frames: int) -> list[Slice]:
@@ -174,7 +149,7 @@ def _slices(file: InputFile, dataset: pydicom.Dataset, frames: int) -> list[Slic
         )
         rescale = None if intercept in (None, "") else (float(slope or 1), float(intercept))
         number = frame + 1 if per_frame else dataset.get("InstanceNumber")
-        acquisition = value(frame, "FrameContentSequence", "FrameAcquisitionNumber") or _text(
+        acquisition = value(frame, "FrameContentSequence", "FrameAcquisitionNumber") or text_of(
             dataset, "AcquisitionNumber"
         )
         number = None if number in (None, "") else int(number)

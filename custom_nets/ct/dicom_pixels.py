@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from custom_nets.ct.dicom_headers import PARSE_ERRORS, Slice, damaged
 from custom_nets.ct.frames import AIR_HU
 from custom_nets.ct.input_files import InputFile
 
+DECODERS = 4
 DENSEST_HU = 3071
 _INT16 = np.iinfo(np.int16)
 _SAMPLES_TO_SIGNEDNESS = slice(0x00280002, 0x00280104)
@@ -25,22 +27,27 @@ def read_pixels(slices: list[Slice]) -> np.ndarray:
     hu, by_file = np.empty((len(slices), *slices[0].shape), np.int16), defaultdict(list)
     for index, one in enumerate(slices):
         by_file[one.file].append((index, one))
-    for file, own in by_file.items():
+
+    def fill(file: InputFile) -> None:
         stored, padding = _stored_values(file)
-        for index, one in own:
+        for index, one in by_file[file]:
             slope, intercept = np.array(one.rescale or (1, 0), np.float32)
             values = stored[one.frame] * slope
             values += intercept
             hu[index] = np.rint(values, values).clip(_INT16.min, _INT16.max, values)
             if padding is not None and padding * slope + intercept > DENSEST_HU:
                 hu[index][stored[one.frame] == padding] = AIR_HU
+
+    # Unzipping and decoding take most of the time, and both release the interpreter's lock.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(DECODERS) as pool:
+        list(pool.map(fill, by_file))
     return hu
 
 
 def _stored_values(file: InputFile) -> tuple[np.ndarray, int | None]:
     """(frames, rows, columns) as stored, and the value that pads them."""
     try:
-        with warnings.catch_warnings(action="ignore"), file.open() as stream:
+        with file.open() as stream:
             dataset = pydicom.dcmread(BytesIO(stream.read()), force=True)
             syntax = dataset.file_meta.get("TransferSyntaxUID") or ImplicitVRLittleEndian
             shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from custom_nets.ct.dicom_conditions import SAME_POSITION_MM
-from custom_nets.ct.dicom_headers import CT, PROJECTION, SCOUT, Header, Slice
+from custom_nets.ct.dicom_headers import Header, Slice
+from custom_nets.ct.dicom_kinds import CT, PROJECTION, SCOUT
 from custom_nets.ct.input_files import real
 
 logger = logging.getLogger(__name__)

@@ -28,6 +28,8 @@ DETACHED = (".mhd", ".nhdr", ".hdr")
 MM_PER_NIFTI_UNIT = {1: 1000.0, 3: 0.001}
 BEST_COMPRESSION = 1100  # deflate cannot reach it
 READ_ERRORS = (RuntimeError, OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
+_NOT_RAW = re.compile(rb"CompressedData *= *T|BinaryData *= *F|encoding: *+(?!raw)", re.IGNORECASE)
+_SEVERAL_DATA_FILES = re.compile(rb"(ElementDataFile *=|data ?file:) *(LIST|.*%)")
 _THREE_SPACINGS = re.compile(
     rb"^[ \t]*(Element(Spacing|Size) *=|(space ?directions|spacings):)([^\n\d]*+[\d.]++){3}",
     re.MULTILINE | re.IGNORECASE,
@@ -93,12 +95,7 @@ def _read_nifti(path: Path, is_mask: bool) -> sitk.Image:
     affine = _nifti_affine(path, nifti.header)
     check_geometry(str(path), nifti.shape, affine, is_mask)
     proxy: Any = nifti.dataobj
-    # nibabel would claim the memory first.
-    stored = sum(file.stat().st_size for file in stored_files(path)) * (
-        BEST_COMPRESSION if path.suffix.lower() == ".gz" else 1
-    )
-    if math.prod(nifti.shape) * proxy.dtype.itemsize > stored:
-        raise EOFError
+    _check_length(path, math.prod(nifti.shape) * proxy.dtype.itemsize, compressed=path.suffix.lower() == ".gz")
     scaled = (proxy.slope, proxy.inter) != (1, 0) or proxy.dtype.kind == "f"
     voxels = np.asarray(proxy, np.float32 if scaled else proxy.dtype.newbyteorder("="))
     return image_from(voxels.reshape(nifti.shape[:3], order="F").T, affine)
@@ -125,6 +122,14 @@ def _check_spacing(path: Path, stated: bool) -> None:
         raise InputError(f"{path} states no spacing, so every size would be wrong. Convert it again from the original.")
 
 
+def _check_length(path: Path, claimed_bytes: int, compressed: bool) -> None:
+    """Both readers would fill that much memory before they found the file too short."""
+    if claimed_bytes > sum(file.stat().st_size for file in stored_files(path)) * (
+        BEST_COMPRESSION if compressed else 1
+    ):
+        raise EOFError
+
+
 def _itk_header(path: Path) -> tuple[sitk.ImageFileReader, np.ndarray]:
     reader = sitk.ImageFileReader()
     reader.SetFileName(itk_path(path))
@@ -142,6 +147,9 @@ def _read_itk(path: Path, is_mask: bool) -> sitk.Image:
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
     check_geometry(str(path), size if components == 1 or is_mask else (*size, components), affine, is_mask)
     _check_spacing(path, _THREE_SPACINGS.search(text) is not None)
+    if not _SEVERAL_DATA_FILES.search(text):
+        voxel_bytes = sitk.Image([1, 1], reader.GetPixelID(), components).GetSizeOfPixelComponent() * components
+        _check_length(path, math.prod(size) * voxel_bytes, compressed=_NOT_RAW.search(text) is not None)
     image = reader.Execute()
     return image if len(size) == 3 else image[:, :, :, 0]
 

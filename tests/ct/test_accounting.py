@@ -24,6 +24,7 @@ from scipy.spatial.transform import Rotation
 
 from custom_nets.ct import input_files
 from custom_nets.ct.frames import RAS_TO_LPS, affine_of, image_from
+from custom_nets.ct.image_files import read_image
 from custom_nets.ct.scans import find_scans, read_scan
 from custom_nets.errors import InputError
 from tests.support.dicom import dataset_with, enhanced, slices_of, write_slices
@@ -361,6 +362,20 @@ def test_a_header_that_claims_gigabytes_is_refused_before_they_are_claimed(name,
         header.write_to(file)
     monkeypatch.setattr(nibabel.arrayproxy, "array_from_file", lambda *_, **__: pytest.fail("8 GB were claimed"))
     assert "truncated" in outcomes(tmp_path / name)["a"]
+
+
+@pytest.mark.parametrize("compression", ["", "CompressedData = True\n"])
+def test_a_metaimage_that_claims_gigabytes_is_refused_before_they_are_claimed(compression, tmp_path, monkeypatch):
+    header = f"NDims = 3\nDimSize = 1000 1000 1000\nElementSpacing = .4 .4 .4\n{compression}ElementType = MET_DOUBLE\n"
+    (tmp_path / "a.mha").write_text(header + "ElementDataFile = LOCAL\n" + "0" * 999)
+    monkeypatch.setattr(sitk.ImageFileReader, "Execute", lambda _: pytest.fail("8 GB were claimed"))
+    assert "truncated" in outcomes(tmp_path)["a"]
+
+
+@pytest.mark.parametrize("name", ["a.mha", "a.mhd", "a.nrrd", "a.nhdr", "a.nii.gz"])
+def test_a_file_that_compresses_as_well_as_any_can_is_read(name, tmp_path):
+    sitk.WriteImage(sitk.Image(200, 200, 200, sitk.sitkUInt8), tmp_path / name, True, 9)
+    assert read_image(tmp_path / name).GetSize() == (200, 200, 200)
 
 
 # Batches

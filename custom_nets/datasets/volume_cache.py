@@ -9,7 +9,7 @@ import numpy as np
 
 from custom_nets.ct.frames import Volume, grid_affine
 from custom_nets.ct.image_files import stored_files
-from custom_nets.ct.lungs import mask_file, to_volume
+from custom_nets.ct.lungs import NAMED_CHOICES, mask_file, to_volume
 from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.datalist import Item
 from custom_nets.files import atomic, read_json, remove_partials, safe_name, write_json
@@ -46,7 +46,7 @@ class VolumeCache:
     def _made_from(self, source: ScanSource) -> str:
         """A digest, since a path could name the patient."""
         files = source.files
-        if Path(self.lungs).exists():
+        if self.lungs not in NAMED_CHOICES:
             files += stored_files(mask_file(Path(self.lungs), source.seriesuid))
         states = [(file.absolute(), status.st_size, status.st_mtime_ns) for file in files for status in [file.stat()]]
         return sha256(ascii((self._version, str(self.lungs), states)).encode()).hexdigest()

@@ -56,6 +56,6 @@ class Labels:
 
     def why_unfinished(self, seriesuid: str) -> str | None:
         """Why the scan could hold a nodule that has no label, or None if the labels claim to give them all."""
-        if all(source.is_review and seriesuid not in source.labels for source in self._sources):
+        if seriesuid not in self.named and any(source.is_review for source in self._sources):
             return "it is not among the reviewed scans"
         return next((source.unfinished[seriesuid] for source in self._sources if seriesuid in source.unfinished), None)

@@ -1,6 +1,7 @@
 """Lung-nodule detection in chest CT."""
 
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from custom_nets.errors import InputError
@@ -8,17 +9,16 @@ from custom_nets.errors import InputError
 if TYPE_CHECKING:
     from custom_nets.findings.table import Nodule
     from custom_nets.workflows.api import NoduleDetector
+    from custom_nets.workflows.compare import compare
 
 # Huge pages for PyTorch's large tensors save about 15% of a search. It reads this once, so it is set before any import.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-__all__ = ["InputError", "Nodule", "NoduleDetector"]
+__all__ = ["InputError", "Nodule", "NoduleDetector", "compare"]
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only for those who detect."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from custom_nets.workflows import api
-
-    return getattr(api, name)
+    return getattr(import_module(f"{__name__}.workflows.{'compare' if name == 'compare' else 'api'}"), name)

@@ -66,6 +66,16 @@ def make_parser() -> ArgumentParser:
     add("--min-mm", type=float, metavar="MM", help="leave out nodules of a smaller mean diameter")
     add("--identify", action="store_true", help="put patient id, date and series description in tables and pages")
 
+    add = command("compare", "follow each nodule from one scan to the next", "DIR")
+    add("prior", type=Path, metavar="PRIOR", help=f"the earlier scan: {SCAN}")
+    add("current", type=Path, metavar="CURRENT", help="the later scan")
+    add("--days", type=count, metavar="N", help="between the scans (default: from DICOM's dates)")
+    for scan in ("prior", "current"):
+        add(f"--{scan}-results", type=Path, metavar="DIR", help=f"take the {scan} scan's findings and review from here")
+    add("--same-patient", action="store_true", help="go on although the patient ids differ")
+    add("--model", **MODEL)
+    add("--threshold", type=probability, metavar="P", help="least probability of a nodule (default: the model's own)")
+
     add = command("review", "keep, reject and annotate the findings of a results folder in a browser")
     add("folder", type=Path, metavar="DIR")
     add("--port", type=port, default=0, help="on 127.0.0.1 (default: any free one)")

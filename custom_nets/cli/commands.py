@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from custom_nets.cli.printing import print_crossval, print_results, print_scores
+from custom_nets.cli.printing import print_comparison, print_crossval, print_results, print_scores
 from custom_nets.errors import InputError
 from custom_nets.workflows.shipped import shipped_root
 
@@ -30,6 +30,14 @@ def detect(scans: list[Path], out: Path, identify: bool = False, **options: Any)
         return {}
     print_results(result.results, result.failures, out)
     return result.failures
+
+
+def compare(out: Path, model: str, threshold: float | None, **arguments: Any) -> None:
+    from custom_nets.workflows.api import NoduleDetector
+    from custom_nets.workflows.compare import compare
+
+    print_comparison(compare(out=out, detector=NoduleDetector(model, threshold=threshold), **arguments))
+    print("Report:", out / "report.html")
 
 
 def review(folder: Path, port: int, browser: bool) -> None:

@@ -9,6 +9,7 @@ from custom_nets.files import safe_name
 
 if TYPE_CHECKING:
     from custom_nets.findings.result import ScanResult
+    from custom_nets.measuring.comparison import Comparison
 
 MAX_ROWS = 20
 
@@ -43,6 +44,21 @@ def print_results(
         print(f"Incomplete: {_harmless(scan.seriesuid)}. {scan.reason}")
     alone = len(scans) == 1 and not failures
     print("Report:", out / safe_name(scans[0].seriesuid) / "report.html" if alone else out / "index.html")
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    from custom_nets.reports.summary import description
+
+    print("Lung-RADS at follow-up: {} ({})".format(*comparison.lung_rads))
+    changes = [one for one in comparison.changes if one.latest.review != "rejected"]
+    for one in changes[:MAX_ROWS]:
+        doubling = f"; it doubles in {one.doubling_days:g} days" if one.doubling_days else ""
+        print(f"{one.change:16}{description(one.latest):28}{one.reason}{doubling}")
+    if len(changes) > MAX_ROWS:
+        print(f"and {len(changes) - MAX_ROWS} more in changes.csv")
+    for name, result in (("prior", comparison.prior), ("current", comparison.current)):
+        if result.incomplete:
+            print(f"Incomplete: the {name} scan.", *result.incomplete)
 
 
 def _harmless(text: str) -> str:

@@ -38,6 +38,22 @@ LUNG_RADS_BASELINE: Table = {
     PART_SOLID: (Limit("4B", solid_mm=8), Limit("4A", solid_mm=6), Limit("3", 6), Limit("2")),
     NON_SOLID: (Limit("3", 30), Limit("2")),
 }
+LUNG_RADS_NEW: Table = {
+    SOLID: (Limit("4B", 8), Limit("4A", 6), Limit("3", 4), Limit("2")),
+    PART_SOLID: (Limit("4B", solid_mm=4), Limit("4A", 6), Limit("3")),
+    NON_SOLID: (Limit("3", 30), Limit("2")),
+}
+LUNG_RADS_GROWING: Table = {
+    SOLID: (Limit("4B", 8), Limit("4A")),
+    PART_SOLID: (Limit("4B", solid_mm=4), Limit("4A")),
+    NON_SOLID: (Limit("3", 30), Limit("2")),
+}
+LUNG_RADS_SLOW_GROWING: Table = {SOLID: (Limit("4B"),), PART_SOLID: (Limit("4B"),), NON_SOLID: (Limit("2"),)}
+STEP_DOWN = {"3": (180, "2"), "4A": (90, "3")}
+"""After how many days without growth a category falls, and to what."""
+
+GROWTH_MM, GROWTH_IN_VOLUME = 1.5, 0.25
+"""Growth is more than this in mean diameter (Lung-RADS), or at least this share of the volume (NELSON, BTS)."""
 
 ADVICE = {
     "none": "No follow-up.",

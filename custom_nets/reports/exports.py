@@ -11,7 +11,7 @@ from custom_nets.findings.result import Data, ScanResult
 
 logger = logging.getLogger(__name__)
 
-MARKUPS, OUTLINES = "nodules.mrk.json", "outlines.nii.gz"
+MARKUPS, OUTLINES, SEG, SR = EXPORTS = "nodules.mrk.json", "outlines.nii.gz", "nodules.seg.dcm", "nodules.sr.dcm"
 NO_EXTRA = 'No DICOM SEG or SR is written. For those, install the extra: pip install ".[dicom]" in a clone.'
 
 

@@ -9,24 +9,24 @@ from custom_nets.findings.csv_tables import XYZ
 from custom_nets.findings.table import COLUMNS, Nodule
 from custom_nets.reports.summary import Summary
 
-_HEADINGS = dict(zip(COLUMNS, COLUMNS, strict=True)) | dict(zip("xyz", XYZ, strict=True))
+HEADINGS = dict(zip(COLUMNS, COLUMNS, strict=True)) | dict(zip("xyz", XYZ, strict=True))
 _SCAN_COLUMNS = ["seriesuid", "status", "nodules", "reason", "lung_rads", "fleischner", "label", "undecided", "remarks"]
 
 
 def nodules_table(scans: Sequence[Summary]) -> pd.DataFrame:
     """Every finding, best first. A rejected one stays, with its `review` and no category."""
     rows = [_finding_row(scan, one) for scan in scans for one in scan.result.findings]
-    table = _table(rows, ["seriesuid", *_HEADINGS.values()])
+    table = typed_table(rows, ["seriesuid", *HEADINGS.values()])
     return table.sort_values("probability", ascending=False, kind="stable")
 
 
 def scans_table(scans: Sequence[Summary]) -> pd.DataFrame:
-    return _table([_scan_row(scan) for scan in scans], _SCAN_COLUMNS)
+    return typed_table([_scan_row(scan) for scan in scans], _SCAN_COLUMNS)
 
 
 def _finding_row(scan: Summary, finding: Nodule) -> dict[str, Any]:
     row = {**finding.extra, **scan.about.get("identity", {}), "seriesuid": scan.seriesuid}
-    row |= {heading: getattr(finding, name) for name, heading in _HEADINGS.items()}
+    row |= {heading: getattr(finding, name) for name, heading in HEADINGS.items()}
     return row | {"lung_rads": None} if finding.review == "rejected" else row
 
 
@@ -40,7 +40,7 @@ def _scan_row(scan: Summary) -> dict[str, Any]:
     return {**row, **verdicts, **counts, "remarks": " ".join(scan.remarks)}
 
 
-def _table(rows: list[dict[str, Any]], first: list[str]) -> pd.DataFrame:
+def typed_table(rows: list[dict[str, Any]], first: list[str]) -> pd.DataFrame:
     """`first` and then any other columns. Whole numbers stay whole beside empty cells, and all else is text."""
     columns: dict[str, pd.Series] = {}
     for name in dict.fromkeys([*first, *(name for row in rows for name in row)]):

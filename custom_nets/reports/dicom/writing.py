@@ -20,10 +20,10 @@ from custom_nets.reports.dicom.report import origin_in, write_report
 from custom_nets.reports.dicom.segmentation import write_segmentation
 from custom_nets.reports.dicom.source import Source
 from custom_nets.reports.dicom.terms import Origin
+from custom_nets.reports.exports import SEG, SR
 
 logger = logging.getLogger(__name__)
 
-SEG, SR = "nodules.seg.dcm", "nodules.sr.dcm"
 UNREVIEWED_SR = "unreviewed.sr.dcm"
 
 

@@ -9,6 +9,7 @@ import torch
 from ignite.engine import Engine, Events
 from monai.engines import Evaluator
 from torch import nn
+from torch.utils.data import DataLoader
 
 from custom_nets.datasets.chests import ChestDataset
 from custom_nets.engines.distributed import is_first
@@ -25,7 +26,7 @@ class ChestValidator(Evaluator):
     def __init__(
         self, device: str | torch.device, dataset: ChestDataset, network: nn.Module, val_handlers: Sequence[Any] = ()
     ) -> None:
-        crops: Any = dataset or [None]  # Ignite refuses to run on nothing
+        crops: Any = DataLoader(dataset, batch_size=None) if dataset else [None]  # Ignite refuses to run on nothing
         super().__init__(device, crops, decollate=False)
         self.network, self.state.key_metric_name = network, "val_dice"
         self.logger.setLevel(logging.CRITICAL)

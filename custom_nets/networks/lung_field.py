@@ -13,6 +13,11 @@ MAPS = ("field", "left", "lesion")
 """The output channels. `left` tells the lungs apart, and means something only within the field."""
 
 
+def _window(hu: Tensor, low: int, high: int) -> Tensor:
+    """From 0 to 2. Air is 0, so the convolutions' padding looks the same as air round the scan."""
+    return (hu.clamp(low, high) - low) * (2 / (high - low))
+
+
 class LungFieldNet(StrictNetwork):
     """A U-Net whose first level packs cells of 2 x 2 x 2 voxels into channels, since thin layers are slow on a CPU.
 
@@ -44,7 +49,8 @@ class LungFieldNet(StrictNetwork):
 
         Each side must divide by `multiple`.
         """
-        # Windows for everything, for soft tissue, and for telling lung from air.
-        limits = ((-1000, 300), (-150, 300), (-1000, -750))
-        windows = torch.cat([(hu.clamp(low, high) - low) * (2 / (high - low)) for low, high in limits], 1)
-        return self.unpack(self.unet(self.pack(windows.contiguous(memory_format=torch.channels_last_3d))))
+        # Everything, soft tissue, and lung against air.
+        windows = torch.cat([_window(hu, -1000, 300), _window(hu, -150, 300), _window(hu, -1000, -750)], 1)
+        features = self.unet(self.pack(windows.contiguous(memory_format=torch.channels_last_3d)))
+        assert isinstance(features, Tensor)  # TorchScript must be told
+        return self.unpack(features)

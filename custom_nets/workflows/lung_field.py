@@ -10,20 +10,23 @@ from custom_nets.detection.lung_field import FindLungs
 from custom_nets.detection.stages import Stage
 from custom_nets.errors import InputError
 from custom_nets.files import safe_name
+from custom_nets.networks.lung_field import LungFieldNet
 from custom_nets.workflows.bundles import stage_of
 
 
 @cache
 def shipped_stage() -> Stage:
-    """On the CPU, so that worker processes can share it."""
+    """On the CPU, which a data loader's worker can use too."""
     return stage_of("lung_field_segmentation", device="cpu")
 
 
 class LabelMapWriter:
     """Writes SERIESUID.nii.gz for each scan: 1 right lung, 2 left lung, 3 lesion. Training reads such masks."""
 
-    def __init__(self, stage: FindLungs, scans: Sequence[ScanSource], output_dir: str | Path) -> None:
-        self.stage, self.scans, self.output_dir = stage, scans, Path(str(output_dir))
+    def __init__(
+        self, network: LungFieldNet, scans: Sequence[ScanSource], output_dir: str | Path, fast: bool = True
+    ) -> None:
+        self.stage, self.scans, self.output_dir = FindLungs(network, fast=fast), scans, Path(str(output_dir))
 
     def run(self) -> None:
         """A bad scan is reported once the rest have finished."""

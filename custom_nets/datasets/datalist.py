@@ -50,7 +50,7 @@ class Split:
         val_dataset_dir: prepared sets to validate on. Without any, one fold of `dataset_dir` is held out.
         val_fold: that fold. If there is no such fold, as for -1, or no other, nothing is held out.
         test_fold: a fold that neither list may hold.
-        candidates: a table of candidates, which replace those given to `prepare`.
+        candidates: a table of candidates, which join those given to `prepare`.
     """
 
     def __init__(
@@ -86,4 +86,4 @@ class Split:
                     f"No id in {candidates} matches a scan of the data set. Run `nodules detect` on those."
                 )
             for item in self.training + self.validation:
-                item["candidates"] = places[item["seriesuid"]].tolist() if item["seriesuid"] in places else []
+                item["candidates"] += places[item["seriesuid"]].tolist() if item["seriesuid"] in places else []

@@ -1,5 +1,6 @@
 """The stages round a detector, as dictionary transforms for a bundle's config. docs/extending.md lists their keys."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,6 +18,8 @@ from custom_nets.detection.second_stage import SecondStage
 from custom_nets.errors import InputError
 from custom_nets.findings.result import MAX_CANDIDATES, Data
 from custom_nets.networks.classifier import CandidateClassifier
+
+logger = logging.getLogger(__name__)
 
 Stage = Callable[[Data], Data]
 
@@ -94,6 +97,9 @@ class ToBoxes(Transform):
             raise InputError(f"max_nodules is a count, so it cannot be {max_nodules}.")
 
     def __call__(self, data: Data) -> Data:
+        if "image_path" in data:  # only MONAI Label adds that, and its viewer shows nothing but boxes
+            for reason in data["incomplete"]:
+                logger.warning("The search of %s is incomplete. %s", data["image_path"], reason)
         shown = data["findings"].best_first(self.max_nodules)
         boxes = spheres_to_boxes(shown.spheres)
         return data | {

@@ -141,6 +141,19 @@ def test_command_bundle_python_and_two_processes_give_the_same_rows(scans, detec
     assert detector.detect(scans / "a.mha") == list(Findings.from_rows(written))
 
 
+def test_a_process_that_finishes_early_outwaits_the_collectives_usual_limit(scans, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import datetime, os, time, torch.distributed.distributed_c10d as c10d\n"
+        "from custom_nets.cli.main import main\n"
+        "from custom_nets.workflows.batch import BatchDetection\n"
+        "c10d.default_pg_timeout, work = datetime.timedelta(seconds=2), BatchDetection._work_through\n"
+        "BatchDetection._work_through = lambda *own: (work(*own), time.sleep(6 * int(os.environ['RANK'])))\n"
+        "raise SystemExit(main())\n"
+    )
+    torchrun(tmp_path / "slow.py", "detect", scans, "--out", tmp_path / "out")
+    assert read_marks(tmp_path / "out/scans.csv").status.tolist() == ["done"] * 3
+
+
 def test_a_mask_serves_one_scan_and_a_changed_mask_is_followed(scans, tmp_path, capsys):
     mask, out = tmp_path / "mask.mha", tmp_path / "out"
     assert nodules("lungs", scans / "a.mha", "--out", mask) == 0

@@ -32,7 +32,8 @@ class Chest:
             needed = np.vstack([searched.bounds().clip(low, high), findings.centres])
             for axis, mean in enumerate(self.means):
                 body = hu.origin[axis] + self.steps[axis] * np.flatnonzero(mean.max(2) > -800)
-                low[axis], high[axis] = np.quantile(np.append(body, needed[:, axis]), [0, 1])
+                shown = np.append(body, needed[:, axis])
+                low[axis], high[axis] = max(low[axis], shown.min() - 10), min(high[axis], shown.max() + 10)
             spare = max(40, (LONGEST_CHEST_MM - np.ptp(needed[:, 2])) / 2)
             low[2], high[2] = max(low[2], needed[:, 2].min() - spare), min(high[2], needed[:, 2].max() + spare)
         self.centre, self.width = (low + high) / 2, float(round((high - low)[:2].max()))
@@ -47,11 +48,12 @@ class Chest:
             grid = [self._along(0, PIXELS), self._along(1, PIXELS), self._along(2, self.rows)[::-1]]
             grid[through] = self.hu.origin[through : through + 1]
             (picture,) = Upright(mean, self.hu.origin, self.steps, AIR_HU).at(grid).transpose(plane.axes)
+            middle = picture[self.rows // 4 : -self.rows // 4, PIXELS // 4 : -PIXELS // 4]  # clear of the room's air
             offsets = self.findings.centres - self.centre
             circles = [offsets[:, across] + self.width / 2, height / 2 - offsets[:, 2], self.findings.spheres[:, 3] / 2]
             view = {"plane": plane.name, "width": self.width, "height": height}
             view["rings"] = lay_out(np.column_stack(circles), self.width, height)
-            view["url"] = jpeg_url(grey_levels(picture, (AIR_HU, mean.max() + 150)), PICTURE_BYTES)
+            view["url"] = jpeg_url(grey_levels(picture, (middle.min() - 100, middle.max() + 100)), PICTURE_BYTES)
             if self.searched is not None:
                 shadow, origin = self.searched.mask.max(through, keepdims=True), self.searched.origin
                 grid[through] = origin[through : through + 1]

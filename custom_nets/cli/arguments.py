@@ -11,6 +11,7 @@ LUNGS = {
     "default": "auto",
     "help": "auto (default), threshold for the papers' mask, none to search everything, or a mask file or folder",
 }
+IDENTIFY = {"action": "store_true", "help": "put patient id, date and series description in tables and pages"}
 LABELS = "a table, Slicer markups, masks, or a reviewed results folder"
 SCAN = "a DICOM folder or zip, or a NIfTI, MetaImage or NRRD file"
 
@@ -64,7 +65,7 @@ def make_parser() -> ArgumentParser:
     add("--threshold", type=probability, metavar="P", help="least probability of a nodule (default: the model's own)")
     add("--lungs", **LUNGS)
     add("--min-mm", type=float, metavar="MM", help="leave out nodules of a smaller mean diameter")
-    add("--identify", action="store_true", help="put patient id, date and series description in tables and pages")
+    add("--identify", **IDENTIFY)
 
     add = command("compare", "follow each nodule from one scan to the next", "DIR")
     add("prior", type=Path, metavar="PRIOR", help=f"the earlier scan: {SCAN}")
@@ -81,6 +82,12 @@ def make_parser() -> ArgumentParser:
     add("--port", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
     add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
+    add = command("measure", "outline and rate given places, and write what detect writes", "DIR")
+    add("scans", nargs="+", type=Path, metavar="SCAN", help=f"{SCAN}, or a folder of those")
+    add("--marks", required=True, action="append", metavar="MARKS", help=LABELS)
+    add("--model", default="nodule_segmentation", help="the folder of another outline bundle")
+    add("--identify", **IDENTIFY)
+
     add = command("lungs", "write the region that detect searches", "MASK.nii.gz")
     add("scan", type=Path, metavar="SCAN", help=SCAN)
     add("--lungs", default="auto", choices=["auto", "threshold"], help="auto (default), or the papers' threshold mask")
@@ -91,6 +98,7 @@ def make_parser() -> ArgumentParser:
     add("--excluded", metavar="CSV", help="findings that are neither positive nor negative")
     add("--candidates", metavar="CSV", help="places for the classifier to learn from")
     add("--lungs", **LUNGS)
+    add("--ratings", metavar="CSV", help="readers' ratings of the nodules in masks, for the outline network")
     add("--groups", metavar="CSV", help="seriesuid, patient and optionally fold")
     add("--workers", type=count, metavar="N", help="scans to prepare at once (default: one for each core)")
 

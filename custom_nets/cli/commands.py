@@ -32,6 +32,14 @@ def detect(scans: list[Path], out: Path, identify: bool = False, **options: Any)
     return result.failures
 
 
+def measure(scans: list[Path], marks: list[str], out: Path, model: str, identify: bool) -> dict[str, str]:
+    from custom_nets.workflows.measure import NoduleMeasurer
+
+    result = NoduleMeasurer(model).measure_all(scans, marks, out, identify)
+    print_results(result.results, result.failures, out, searched=False)
+    return result.failures
+
+
 def compare(out: Path, model: str, threshold: float | None, **arguments: Any) -> None:
     from custom_nets.workflows.api import NoduleDetector
     from custom_nets.workflows.compare import compare

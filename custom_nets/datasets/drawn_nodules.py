@@ -55,6 +55,9 @@ class Scene:
             if self.radius > 4 and rng.random() < 0.15:  # a speck of calcium at the rim is no benign pattern
                 speck = self._lump(self._direction() * self.radius * rng.uniform(0.5, 0.8), rng.uniform(0.8, 1.6))
                 self._paint(torch.minimum(speck, nodule), rng.uniform(300, 900))
+            if self.radius > 4 and rng.random() < 0.12:  # a cavity belongs to its nodule
+                self._paint(nodule - self.radius * rng.uniform(0.2, 0.7), rng.uniform(-1000, -850), over=True)
+                return [1, 0, UNKNOWN, UNKNOWN]
             return [1, float(kind == "calcified"), 0, UNKNOWN]
         self._paint(nodule, min(float(self.hu[0]) + rng.uniform(130, 400), -480))
         if kind == "hazy" or self.radius < 3:

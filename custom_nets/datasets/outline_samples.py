@@ -1,24 +1,69 @@
 """Samples that teach the outline network: close-ups of outlined nodules, and of drawn ones."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
+from monai.transforms import RandomizableTrait, Transform
 from torch import Tensor
 
 from custom_nets.ct.closeups import FIRST_SPAN_MM, SIDE, CloseUp
 from custom_nets.datasets.augmentation import Augmentation
+from custom_nets.datasets.datalist import Item
 from custom_nets.datasets.drawn_nodules import UNKNOWN, Scene
-from custom_nets.datasets.outlined_nodules import OutlinedNodule
+from custom_nets.datasets.outlined_nodules import OutlinedNodule, outlined_nodules
 from custom_nets.datasets.protocols import rescanned, scanned
+from custom_nets.datasets.samples import Sample, SeededDataset
+from custom_nets.errors import InputError
 
 CLEAR_LUNG_HU = -780
 FIRST_LOOK_SHARE = 0.2
 EMPTY_SHARE = 0.04
 DRAWN_MM = (3, 36)
 
-Sample = dict[str, Tensor]
-"""A (2, S, S, S) `image` and its (5, S, S, S) `label`, as `OutlineLoss` describes."""
+
+class OutlineDataset(SeededDataset):
+    """Each sample starts as an outlined `nodule`, or None for a drawn one, and the generator `rng` to pose it with.
+
+    Args:
+        teacher: the logits of a trained outline network. It gives the ratings that the data lack, so that a network
+            which learns from masks alone still rates nodules.
+    """
+
+    def __init__(
+        self,
+        data: list[Item],
+        transform: Callable,
+        length: int,
+        teacher: Callable[[Tensor], Tensor],
+        drawn_share: float = 0.2,
+        seed: int = 0,
+    ) -> None:
+        super().__init__([item for item in data if item.get("outlines")], transform, length, seed)
+        if data and not self.data:
+            raise InputError("No nodule of the training scans has an outline. Give `nodules prepare` masks as labels.")
+        self.nodules = [_fully_rated(one, teacher) for item in self.data for one in outlined_nodules(item)]
+        self.drawn_share, self._tickets = drawn_share, [one for one in self.nodules for _ in range(one.readers)]
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        nodule = self._tickets[rng.integers(len(self._tickets))]
+        return {"nodule": None if rng.random() < self.drawn_share else nodule, "rng": rng}
+
+
+class RandCloseUp(Transform, RandomizableTrait):
+    """Makes a sample of `OutlineDataset` a (2, S, S, S) `image` and its (5, S, S, S) `label`, for `OutlineLoss`."""
+
+    def __call__(self, data: Sample) -> Sample:
+        return real_sample(data["nodule"], data["rng"]) if data["nodule"] else drawn_sample(data["rng"])
+
+
+def _fully_rated(nodule: OutlinedNodule, teacher: Callable[[Tensor], Tensor]) -> OutlinedNodule:
+    if UNKNOWN not in nodule.ratings:
+        return nodule
+    view = CloseUp(nodule.centre, nodule.span_mm)
+    taught = teacher(view.network_input(view.cut(nodule.image))[None])[0, 1:, 0, 0, 0].sigmoid()
+    return replace(nodule, ratings=np.where(np.equal(nodule.ratings, UNKNOWN), taught, nodule.ratings).tolist())
 
 
 def real_sample(nodule: OutlinedNodule, rng: np.random.Generator) -> Sample:

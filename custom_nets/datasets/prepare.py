@@ -17,6 +17,7 @@ from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.datalist import DATALIST, FORMAT_VERSION, Item
 from custom_nets.datasets.folds import assign_groups, scans_with_folds, without_unlabelled_parts
 from custom_nets.datasets.outlines import cache_outlines
+from custom_nets.datasets.ratings import add_ratings, read_ratings
 from custom_nets.datasets.strays import Strays
 from custom_nets.datasets.volume_cache import VolumeCache
 from custom_nets.errors import InputError
@@ -38,6 +39,7 @@ def prepare(
     candidates: str | Path | None = None,
     lungs: str | Path = "auto",
     groups: str | Path | None = None,
+    ratings: str | Path | None = None,
     workers: int | None = None,
 ) -> dict[str, str]:
     """Write a data set to `out`. The arguments are those of `nodules prepare`.
@@ -56,6 +58,7 @@ def prepare(
     sources = _fully_labelled(without_unlabelled_parts(Path(images_dir), found, labels.named), labels)
     check_masks_suffice(lungs, len(sources))
     places = {"excluded": _places(excluded, "excluded", ids), "candidates": _places(candidates, "candidates", ids)}
+    rated = read_ratings(ratings) if ratings else None
     readable = [source.seriesuid for source in sources if not source.problem]
     membership = assign_groups(readable, layout_folds, Path(groups) if groups else None)
 
@@ -78,6 +81,8 @@ def prepare(
     finally:
         pool.shutdown(cancel_futures=True)
     strays.finish()
+    if rated is not None:
+        add_ratings(items.values(), rated)
     healthy = sum(not item["box"] and not item["outside"] for item in items.values())
     logger.info("Labels that match no scan: %d. Scans with no nodule: %d of %d.", labels.unmatched, healthy, len(items))
     if items:

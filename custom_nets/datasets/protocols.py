@@ -13,7 +13,7 @@ def scanned(hu: Tensor, step_mm: float, rng: np.random.Generator) -> Tensor:
     """A sharp (S, S, S) scene as a CT of random settings shows it."""
     in_plane = _kernel(rng.uniform(0.2, 0.8) / step_mm, sharpen=max(0, rng.uniform(-1, 1)))
     thickness = 0.5 * 8 ** (rng.random() ** 1.3)
-    along = _slices(thickness / step_mm, rng) @ _kernel(rng.uniform(0.1, 0.5) / step_mm)
+    along = _slices(thickness / step_mm, rng) @ _kernel(rng.uniform(0.1, 0.3 + 0.3 * thickness) / step_mm)
     return _filtered(hu, in_plane, along) + _noise(
         step_mm, along, 110 * rng.random() ** 2 / max(thickness, 1) ** 0.5 + 5, rng
     )

@@ -13,6 +13,7 @@ import pandas as pd
 from custom_nets.errors import InputError
 
 NUMBERS = {"coordX", "coordY", "coordZ", "diameter_mm", "probability", "fold", "soft_label"}
+NUMBERS |= {"texture", "calcified", "spiculation", "malignancy"}
 DELIMITERS = ",;\t|"
 FORMULA_START = r"[=+\-@\t\r]"
 

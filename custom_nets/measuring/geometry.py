@@ -15,8 +15,7 @@ _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 def sizes(outline: sitk.Image) -> dict[str, Any]:
     """The fields of a `Nodule` that its outline decides."""
-    volume = np.count_nonzero(sitk.GetArrayViewFromImage(outline)) * math.prod(outline.GetSpacing())
-    axes = axial_axes(outline)
+    volume, axes = volume_of(outline), axial_axes(outline)
     long, short = (math.dist(*ends) for ends in axes)
     return {
         "volume_mm3": round(volume, 1),
@@ -26,6 +25,21 @@ def sizes(outline: sitk.Image) -> dict[str, Any]:
         "mean_mm": round((long + short) / 2, 1),
         "axes": axes,
     }
+
+
+def volume_of(outline: sitk.Image) -> float:
+    return np.count_nonzero(sitk.GetArrayViewFromImage(outline)) * math.prod(outline.GetSpacing())
+
+
+def on_grid_of(outline: sitk.Image, other: sitk.Image) -> np.ndarray:
+    """(Z, Y, X) bool: the voxels of an outline's grid that lie in another outline."""
+    return sitk.GetArrayFromImage(sitk.Resample(other, outline, interpolator=sitk.sitkNearestNeighbor)) > 0
+
+
+def dice(outline: sitk.Image, other: sitk.Image) -> float:
+    """The overlap is counted on the first one's grid, which should be the finer."""
+    shared = on_grid_of(outline, other)[sitk.GetArrayViewFromImage(outline) > 0].mean() * volume_of(outline)
+    return 2 * shared / (volume_of(outline) + volume_of(other))
 
 
 def axial_axes(outline: sitk.Image) -> tuple[Segment, Segment]:

@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 from monai.transforms import Transform
-from torch import nn
+from torch import Tensor, nn
 
 from custom_nets.ct.closeups import points_of
 from custom_nets.ct.frames import grid_image, resample, world_bounds
@@ -29,11 +29,15 @@ class MeasureNodules(Transform):
     def __init__(self, network: nn.Module, fast: bool = True) -> None:
         self.network, self.runner = network, Runner(fast)
 
+    def answer(self, close_ups: Tensor) -> Tensor:
+        """The network's logits."""
+        return self.runner(self.network, close_ups)
+
     def __call__(self, data: Data) -> Data:
         image, findings = data["scan"].image, list(data["findings"])
         places = [place for place, one in enumerate(findings) if one.kind != "mass"]
         marks = Findings(findings[place] for place in places).spheres
-        found, repeats = separated(outline_marks(lambda cubes: self.runner(self.network, cubes), image, marks))
+        found, repeats = separated(outline_marks(self.answer, image, marks))
         outlined, dropped = dict(zip(places, found, strict=True)), {places[index] for index in repeats}
         measured = (
             _nodule(one, image, outlined[place]) if place in outlined else _mass(one, image)

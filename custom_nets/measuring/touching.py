@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from custom_nets.ct.closeups import points_of
 from custom_nets.ct.frames import world_bounds
-from custom_nets.measuring.geometry import largest_part, like
+from custom_nets.measuring.geometry import largest_part, like, on_grid_of
 from custom_nets.measuring.outlining import Outlined
 
 WAIST = 0.8
@@ -53,7 +53,6 @@ def _depths(outline: sitk.Image, points: np.ndarray) -> np.ndarray:
 def _without(one: Outlined, other: Outlined, where: np.ndarray | bool = True) -> Outlined | None:
     """`one` less its voxels that `other` claims. None if little is left, since it then had outlined its neighbour."""
     mask = sitk.GetArrayFromImage(one.outline) > 0
-    claimed = sitk.GetArrayFromImage(sitk.Resample(other.outline, one.outline, interpolator=sitk.sitkNearestNeighbor))
-    kept = ~((claimed[mask] > 0) & where)
+    kept = ~(on_grid_of(one.outline, other.outline)[mask] & where)
     mask[mask.copy()] = kept
     return replace(one, outline=like(one.outline, largest_part(mask))) if kept.mean() >= LEAST_KEPT else None

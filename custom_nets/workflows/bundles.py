@@ -67,10 +67,10 @@ def load_detector_config(bundle: Path, **overrides: Any) -> ConfigParser:
 
 def stage_of(bundle: str, **overrides: Any) -> Stage:
     """The `stage` of another bundle: a shipped one by name, or any by its folder. `overrides` replace its entries."""
-    return load_config(_stage_folder(bundle), "inference.json", **overrides).get_parsed_content("stage")
+    return load_config(stage_folder(bundle), "inference.json", **overrides).get_parsed_content("stage")
 
 
-def _stage_folder(bundle: str) -> Path:
+def stage_folder(bundle: str) -> Path:
     folder = shipped_bundle(bundle) if bundle in BUNDLE_NAMES.values() else Path(bundle)
     if not (folder / INFERENCE).is_file():
         raise InputError(f"A stage names {bundle}, which is neither a shipped bundle nor a bundle's folder.")
@@ -101,7 +101,7 @@ def identify_model(bundle_root: str, network: nn.Module, settings: dict[str, Any
         digest.update(tensor.cpu().numpy().tobytes())
     for key, item in parser.ref_resolver.items.items():
         if key.endswith("_target_") and item.get_config() == f"{__name__}.stage_of":
-            folder = _stage_folder(parser.get_parsed_content(key.replace("_target_", "bundle")))
+            folder = stage_folder(parser.get_parsed_content(key.replace("_target_", "bundle")))
             digest.update((folder / INFERENCE).read_bytes() + (folder / WEIGHTS).read_bytes())
     version = read_json(bundle / METADATA)["version"]
     return ModelIdentity(bundle.name, version, {"model": digest.hexdigest(), **settings}, read_trained_on(bundle))

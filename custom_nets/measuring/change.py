@@ -89,6 +89,8 @@ def follow_up_lung_rads(one: Change, days: float | None) -> Verdict:
         verdict = baseline
     elif SEVERITY.index(baseline.value) > SEVERITY.index(lung_rads(one.prior).value):
         return Verdict(baseline.value, f"over a limit of size, {baseline.rule}")
+    elif _is_growth(1 + (one.volume_change or 0), one.mean_mm_change or 0, noise=0):
+        return Verdict(baseline.value, f"growth is not ruled out, {baseline.rule}")
     else:
         wait, lower = guidelines.STEP_DOWN.get(baseline.value, (0, baseline.value))
         verdict = Verdict(lower, baseline.rule) if (days or 0) >= wait else baseline

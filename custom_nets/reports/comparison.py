@@ -36,7 +36,7 @@ def check_free(folder: Path) -> None:
 
 
 def write_comparison(folder: Path, comparison: Comparison, visits: Sequence[Visit], origins: Sequence[dict]) -> None:
-    """`visits` and `origins` are the prior scan's and the current one's. An origin holds `model` and `threshold`."""
+    """`visits` and `origins` are the prior scan's and the current one's. An origin is for `write_exports`."""
     for name in (TABLE, PAGE, *(f"{scan}/{one}" for scan in SCANS for one in EXPORTS)):
         (folder / name).unlink(missing_ok=True)  # or a killed run would leave two comparisons mixed
     results = comparison.prior, comparison.current

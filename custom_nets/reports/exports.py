@@ -15,7 +15,9 @@ MARKUPS, OUTLINES, SEG, SR = EXPORTS = "nodules.mrk.json", "outlines.nii.gz", "n
 NO_EXTRA = 'No DICOM SEG or SR is written. For those, install the extra: pip install ".[dicom]" in a clone.'
 
 
-def write_exports(folder: Path, data: Data, model: str, threshold: float | None) -> list[str]:
+def write_exports(
+    folder: Path, data: Data, model: str, threshold: float | None, model_version: str | None = None
+) -> list[str]:
     """Write them from the stages' dictionary, and return a sentence for whatever had to be left out.
 
     Args:
@@ -34,7 +36,9 @@ def write_exports(folder: Path, data: Data, model: str, threshold: float | None)
     elif scan.slices:
         from custom_nets.reports.dicom.writing import write_dicom
 
-        problems += write_dicom(folder, scan, labels, result, model, threshold)
+        given = {"model": model, "model_version": model_version, "threshold": threshold}
+        settings = {name: value for name, value in given.items() if value is not None}
+        problems += write_dicom(folder, scan, labels, result, settings)
     return _logged(problems, result)
 
 

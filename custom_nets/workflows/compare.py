@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import SimpleITK as sitk
 
@@ -24,6 +25,7 @@ from custom_nets.measuring.stages import MeasureNodules
 from custom_nets.reports.comparison import check_free, write_comparison
 from custom_nets.reports.exports import OUTLINES
 from custom_nets.workflows.api import NoduleDetector
+from custom_nets.workflows.bundles import ModelIdentity
 from custom_nets.workflows.results import ResultsFolder
 
 SAME_LUNGS = 0.35
@@ -70,13 +72,21 @@ def compare(
     for scan, data, saved in zip(scans, read, stored, strict=True):
         result = _measured_again(saved, scan, measure) if saved else ScanResult.of(apply_stages(detector.finding, data))
         visits.append(Visit(scan, _with_the_small(result), slice_thickness(scan)))
-        origin = {"model": detector.model.name, "threshold": detector.model.settings["threshold"]}
-        origins.append({key: saved.about.get(key, value) for key, value in origin.items()} if saved else origin)
+        origins.append(_origin(saved, detector.model))
     changes = Following(visits[0], visits[1], alignment, measure, days).changes()
     comparison = Comparison.of(changes, visits[0].result, visits[1].result, days, fit)
     if out is not None:
         write_comparison(Path(out), comparison, visits, origins)
     return comparison
+
+
+def _origin(saved: SavedScan | None, model: ModelIdentity) -> dict[str, Any]:
+    """Which search made a scan's findings. Version 0.1.0 stored only its threshold."""
+    if saved is None:
+        return {"model": model.name, "model_version": model.version, "threshold": model.settings["threshold"]}
+    about = saved.about
+    threshold = about.get("threshold", read_manifest(saved.path.parent)["settings"].get("threshold"))
+    return {"model": about.get("model", "unknown"), "model_version": about.get("model_version"), "threshold": threshold}
 
 
 def _lungs(data: Data) -> Volume:

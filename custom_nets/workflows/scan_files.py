@@ -26,7 +26,7 @@ def write_scan(folder: Path, data: Data, fingerprint: dict[str, str], about: dic
         "widest_gap": widest_uneven_gap(scan),
         "counted": counted_as(scan),
         "lungs_only": data.get("searched") is not None,
-        "not_written": write_exports(folder, data, about["model"], about["threshold"]),
+        "not_written": write_exports(folder, data, about["model"], about["threshold"], about.get("model_version")),
     }
     saved = SavedScan(folder, ScanResult.of(data), fingerprint, about)
     write_views(folder, pictures)

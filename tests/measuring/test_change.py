@@ -84,6 +84,7 @@ def test_categories_of_new_and_growing_nodules(change, current, category):
         *((9, 9, days, one) for days, one in {None: "4A", 89: "4A", 90: "3"}.items()),
         (20, 20, 400, "4B"),
         (7.9, 8, 365, "4A"),  # it crossed a limit, though it has not grown
+        (6, 6.5, 365, "3"),  # 27% more volume, which measuring alone can give, is no reason to step down
         (5, 7, 486, "4A"),
         (5, 7, 487, "4B"),  # 1.5 mm a year or less is slow growth
     ],

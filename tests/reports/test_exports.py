@@ -51,7 +51,7 @@ STORED = {
 
 def export(folder, slices, findings=FINDINGS, threshold=0.25, incomplete=(), **more):
     data = {"scan": read_scan(write_slices(slices, folder / "in")), "findings": findings, "incomplete": incomplete}
-    return data["scan"], write_exports(folder, data | more, "msa", threshold)
+    return data["scan"], write_exports(folder, data | more, "msa", threshold, "1.2")
 
 
 def run(program, path):
@@ -137,7 +137,14 @@ def test_the_report_carries_the_measures_and_how_they_were_made(tmp_path):
         "spiculated": "Yes",
         "lung_rads": "3",
     }
-    for words in ("model=msa", "threshold=0.25", "Algorithm Version", "Image Library", "with findings"):
+    for words in (
+        "model=msa",
+        "model_version=1.2",
+        "threshold=0.25",
+        "Algorithm Version",
+        "Image Library",
+        "with findings",
+    ):
         assert words in text
     assert text.count("lung_rads_4B") == 1  # the scan's, for its mass
     assert "Work-up. (a mass or airless lung" in text

@@ -29,7 +29,7 @@ ENGLISH = Code("en-US", "RFC5646", "English (United States)")
 
 def write_report(path: Path, source: Source, segments: Segments | None, result: ScanResult, origin: Origin) -> None:
     groups = [
-        measurement_group(one, result.seriesuid, source, segments, detected=origin.threshold is not None)
+        measurement_group(one, result.seriesuid, source, segments, detected=origin.searched)
         for one in result.findings.not_rejected()
     ]
     groups.sort(key=lambda group: not children_named(group, DCM.ReferencedSegment))  # Slicer pairs them by order
@@ -56,21 +56,19 @@ def origin_in(report: Dataset) -> Origin:
         return [one.TextValue for one in children_named(children_named(report, within)[0], name)]
 
     settings = dict(one.split("=", 1) for one in texts(DCM.ImagingMeasurements, DCM.AlgorithmParameters))
-    threshold = float(settings["threshold"]) if "threshold" in settings else None
     remarks = texts(terms.QUALITATIVE_EVALUATIONS, terms.REMARK)
-    return Origin(settings["model"], report.SoftwareVersions, threshold, tuple(remarks))
+    return Origin(report.SoftwareVersions, settings, tuple(remarks))
 
 
 def _algorithm(origin: Origin) -> Iterator[Dataset]:
     yield items.text(DCM.AlgorithmName, PRODUCT, MODIFIER)
     yield items.text(DCM.AlgorithmVersion, origin.version, MODIFIER)
-    yield items.text(DCM.AlgorithmParameters, f"model={origin.model}", MODIFIER)
-    if origin.threshold is not None:
-        yield items.text(DCM.AlgorithmParameters, f"threshold={origin.threshold}", MODIFIER)
+    for name, value in origin.settings.items():
+        yield items.text(DCM.AlgorithmParameters, f"{name}={value}", MODIFIER)
 
 
 def _conclusions(result: ScanResult, origin: Origin) -> Iterator[Dataset]:
-    searched, left = origin.threshold is not None, result.findings.not_rejected()
+    searched, left = origin.searched, result.findings.not_rejected()
     clean = searched and not (result.incomplete or result.findings or result.too_small)
     if searched and left:
         some, whole = DCM.NotAllAlgorithmsSucceededWithFindings, DCM.AllAlgorithmsSucceededWithFindings

@@ -1,6 +1,7 @@
 """The codes and names that the SEG and the SR use. What has no standard code is in the product's own scheme."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
@@ -42,9 +43,12 @@ def category(lung_rads: str) -> Code:
 
 @dataclass(frozen=True)
 class Origin:
-    """How the findings came about, which no review changes. With no `threshold`, nothing was searched."""
+    """How the findings came about, which no review changes. `version` is the product's."""
 
-    model: str
     version: str
-    threshold: float | None
+    settings: dict[str, Any]
     remarks: tuple[str, ...] = ()
+
+    @property
+    def searched(self) -> bool:
+        return "threshold" in self.settings

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pydicom
 import SimpleITK as sitk
@@ -28,7 +29,7 @@ UNREVIEWED_SR = "unreviewed.sr.dcm"
 
 
 def write_dicom(
-    folder: Path, scan: Scan, labels: sitk.Image | None, result: ScanResult, model: str, threshold: float | None
+    folder: Path, scan: Scan, labels: sitk.Image | None, result: ScanResult, settings: dict[str, Any]
 ) -> list[str]:
     """Returns a sentence for each file that could not be written."""
     problems: list[str] = []
@@ -37,7 +38,7 @@ def write_dicom(
         used = {nearest_slice(positions, scan.slices[0].steps, one.centre) for one in result.findings}
         used |= set(labelled_slices(labels, positions) if labels else ())
         source = Source.of([scan.slices[index] for index in sorted(used) or [0]])
-        origin = Origin(model, version("nodule-zoo"), threshold, _remarks(scan))
+        origin = Origin(version("nodule-zoo"), settings, _remarks(scan))
         problems += _write_both(folder, source, labels, result, origin)
     return problems
 

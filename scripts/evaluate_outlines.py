@@ -20,7 +20,7 @@ from torch import tensor
 from custom_nets import NoduleDetector
 from custom_nets.ct.closeups import points_of
 from custom_nets.ct.image_files import read_image
-from custom_nets.findings.table import Nodule
+from custom_nets.findings.table import Findings, Nodule
 from custom_nets.measuring.geometry import dice
 from custom_nets.measuring.guidelines import DENSITIES
 from custom_nets.measuring.ratings import SPICULATED, density_of
@@ -70,7 +70,7 @@ def _measured(cubes: Path, reference: pd.DataFrame, bundle: str) -> Iterator[dic
         centre, marks = points.mean(0), detector.run_stages(image)["findings"].best_first()
         radius = math.cbrt(0.75 * volume / math.pi)
         hits = [one for one in marks if one.probability >= threshold and math.dist(one.centre, centre) < radius]
-        mark = hits[0] if hits else Nodule(*centre, 0, 1)
+        mark = hits[0] if hits else Findings.at(centre, 0, 1)[0]
         (found,) = measurer.measure(image, [mark])
         row = {"name": name, "detected": bool(hits)}
         if found.outline is not None and found.volume_mm3:

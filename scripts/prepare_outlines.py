@@ -1,6 +1,7 @@
 """Prepare the sample's outlined cubes: python -m scripts.prepare_outlines SAMPLE LIDC_SAMPLE_DIR WORK."""
 
 from pathlib import Path
+from typing import Any
 
 import fire
 import pandas as pd
@@ -38,7 +39,7 @@ def main(sample: str, source: str, work: str) -> None:
     ratings = readers.join(pd.DataFrame(centres, XYZ).T, on="name", how="inner")
     for name, table in (("ratings", ratings), ("groups", read_volumes(Path(source)))):
         table.rename(columns={"name": "seriesuid"}).to_csv(out / f"{name}.csv", index=False)
-    tables = {"groups": out / "groups.csv", "ratings": out / "ratings.csv"}
+    tables: dict[str, Any] = {"groups": out / "groups.csv", "ratings": out / "ratings.csv"}
     if failures := prepare(cubes / "images", out / "masks", out / "outlined-cubes", lungs="none", **tables):
         raise SystemExit("\n".join(failures.values()))
 

@@ -1,6 +1,7 @@
 """A scan of spheres of known volume. It shares no code with the nodules that are drawn for training."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -30,9 +31,9 @@ def sphere_phantom(
     reach, per_slice = max(np.abs(one[:3]).max() + one[3] / 2 for one in spheres) + 16, round(slice_mm / FINE_MM)
     steps = np.array([PIXEL_MM, PIXEL_MM, slice_mm / per_slice])
     first = -reach - rng.random(3) * [PIXEL_MM, PIXEL_MM, slice_mm]
-    axes = np.ix_(*(np.arange(start, reach, step, np.float32) for start, step in zip(first, steps, strict=True)))
+    axes = np.ix_(*(np.arange(start, reach, step, dtype="f4") for start, step in zip(first, steps, strict=True)))
 
-    def along(direction: np.ndarray) -> np.ndarray:
+    def along(direction: np.ndarray) -> Any:
         return sum((axis - at) * part for axis, at, part in zip(axes, spheres[0], direction, strict=False))
 
     shapes: list[tuple[np.ndarray, float]] = []

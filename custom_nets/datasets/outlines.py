@@ -16,7 +16,7 @@ from custom_nets.files import safe_name
 
 def cache_outlines(outlines: Iterable[sitk.Image | None], out: Path, seriesuid: str) -> Item:
     """Write one scan's masks of 0 and 1 into the prepared set `out`, and give what its item must hold of them."""
-    entries = []
+    entries: list[Item] = []
     for number, outline in enumerate(outlines):
         if outline is not None:
             entries.append({"nodule": number, "mask": f"outlines/{safe_name(seriesuid)}/{number}.mha"})

@@ -28,7 +28,7 @@ def sizes(outline: sitk.Image) -> dict[str, Any]:
 
 
 def volume_of(outline: sitk.Image) -> float:
-    return np.count_nonzero(sitk.GetArrayViewFromImage(outline)) * math.prod(outline.GetSpacing())
+    return int(np.count_nonzero(sitk.GetArrayViewFromImage(outline))) * math.prod(outline.GetSpacing())
 
 
 def on_grid_of(outline: sitk.Image, other: sitk.Image) -> np.ndarray:

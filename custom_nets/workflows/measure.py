@@ -53,7 +53,9 @@ class NoduleMeasurer:
     def measure_all(self, scans: Paths, marks: Paths, out: str | Path, identify: bool = False) -> BatchResult:
         """Do what `nodules measure` does. A bad scan is among the result's failures, and the rest finish."""
         given = {"dataset_dir": _literal(scans), "marks": _literal(marks), "output_dir": _literal(out)}
-        config = load_config(self.bundle, "inference.json", **self.overrides | given | {"evaluator#identify": identify})
+        config = load_config(
+            self.bundle, "inference.json", (), **self.overrides | given | {"evaluator#identify": identify}
+        )
         with plain_errors():
             return config.get_parsed_content("evaluator").detect()
 
@@ -67,18 +69,8 @@ class GivenPlaces(Transform):
     """
 
     def __init__(self, marks: Paths | None, scans: list[ScanSource]) -> None:
-        if not marks or not scans:
-            raise InputError("There is nothing to measure. Pass `--dataset_dir` with scans, and `--marks` with places.")
-        if all(scan.problem for scan in scans):
-            raise InputError(str(scans[0].problem))
-        labels = Labels(marks, [scan.seriesuid for scan in scans], sized=False)
-        self.places = {seriesuid: found for seriesuid in sorted(labels.named) if (found := labels.findings(seriesuid))}
-        if not self.places:
-            raise InputError("The marks name no place in any of these scans, so there is nothing to measure.")
+        self.places = _read_places(marks, scans) if scans else {}
         self.scans = [scan for scan in scans if scan.problem or scan.seriesuid in self.places]
-        if len(self.scans) < len(scans) or labels.unmatched:
-            message = "Scans left out as they have no mark: %d. Marks left out as they name none of the scans: %d."
-            logger.warning(message, len(scans) - len(self.scans), labels.unmatched)
         rows = {seriesuid: found.rows() for seriesuid, found in self.places.items()}
         self.digest = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
@@ -98,6 +90,21 @@ class FindSides(Transform):
             return data | {"findings": AssignSides()(self.lung_field(data))["findings"]}
         except InputError:
             return data
+
+
+def _read_places(marks: Paths | None, scans: list[ScanSource]) -> dict[str, Findings]:
+    if all(scan.problem for scan in scans):
+        raise InputError(str(scans[0].problem))
+    if not marks:
+        raise InputError("There is nothing to measure. Pass `--marks` with the places.")
+    labels = Labels(marks, [scan.seriesuid for scan in scans], sized=False)
+    places = {seriesuid: found for seriesuid in sorted(labels.named) if (found := labels.findings(seriesuid))}
+    if not places:
+        raise InputError("The marks name no place in any of these scans, so there is nothing to measure.")
+    if len(places) < len(scans) or labels.unmatched:
+        message = "Scans left out as they have no mark: %d. Marks left out as they name none of the scans: %d."
+        logger.warning(message, len(scans) - len(places), labels.unmatched)
+    return places
 
 
 def _as_marks(places: Findings, scan: Scan) -> Findings:

@@ -36,7 +36,7 @@ def test_training_and_inference_describe_one_model(name):
     assert [train[key] for key in keys] == [inference[key] for key in keys]
 
 
-@pytest.mark.parametrize("name", TRAINABLE)
+@pytest.mark.parametrize("name", [*TRAINABLE, "outline"])
 def test_verify_net_in_out_accepts_the_metadata_and_nothing_else(name):
     bundle.verify_net_in_out("network_def", n=2, device="cpu", **files(name, "inference.json"))
     with pytest.raises(ValueError, match="output channel"):
@@ -44,7 +44,7 @@ def test_verify_net_in_out_accepts_the_metadata_and_nothing_else(name):
         bundle.verify_net_in_out("network_def", n=2, device="cpu", **files(name, "inference.json"), **wrong)
 
 
-@pytest.mark.parametrize("name", TRAINABLE)
+@pytest.mark.parametrize("name", [*TRAINABLE, "outline"])
 @pytest.mark.parametrize(("kind", "config"), [("train", "train.json"), ("infer", "inference.json")])
 def test_workflow_properties(name, kind, config):
     workflow = bundle.ConfigWorkflow(workflow_type=kind, logging_file=False, **files(name, config))

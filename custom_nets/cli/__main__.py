@@ -1,5 +1,5 @@
 """`python -m custom_nets.cli`, which is what torchrun can start."""
 
-from custom_nets.cli.main import main
+from custom_nets.cli.startup import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -1,6 +1,5 @@
 """The entry point: parses, calls, and turns a user's mistake into a message."""
 
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,8 +11,6 @@ from custom_nets.errors import InputError, plain_errors
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(make_parser().parse_args(argv))
-    # Imports and tables make millions of lasting objects, which the collector would scan again and again.
-    gc.set_threshold(100_000)
     logger, handler = logging.getLogger("custom_nets"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

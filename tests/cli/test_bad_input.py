@@ -139,3 +139,12 @@ def test_help_does_not_import_torch():
     imported = python("-X", "importtime", "-m", "custom_nets.cli", "--help").stderr
     assert "custom_nets.cli.commands" in imported
     assert "torch" not in imported
+
+
+def test_detect_imports_nothing_that_only_training_needs(tmp_path):
+    command = ["-m", "custom_nets.cli", "detect", saved(phantom(), tmp_path), "--out", tmp_path / "out"]
+    imported = python("-X", "importtime", *command).stderr
+    assert "monai.bundle" in imported
+    assert not [
+        name for name in ("ignite.engine.", "matplotlib.figure", "scipy.stats", "highdicom") if name in imported
+    ]

@@ -175,9 +175,7 @@ def test_only_a_finished_review_trains_and_its_rejected_findings_are_negatives(l
 
 
 def test_a_table_of_missed_nodules_adds_to_a_review_and_vouches_for_no_other_scan(reviewed):
-    pd.DataFrame([("whole", *NODULE[:3] - [0, 0, 12], 5)], columns=["seriesuid", *SPHERE]).to_csv(
-        reviewed / "more.csv"
-    )
+    pd.DataFrame([("whole", *NODULE[:3] - [0, 0, 12], 5)], columns=["seriesuid", *SPHERE]).to_csv(reviewed / "more.csv")
     assert not prepare(reviewed / "in", [reviewed / "results", reviewed / "more.csv"], reviewed / "out")
     assert [(item["seriesuid"], len(item["box"])) for item in read_items(reviewed / "out")] == [("whole", 2)]
 

@@ -12,7 +12,13 @@ SHIPPED = shipped_bundle("msa") / "models/model.pt"
 
 
 def fine_tune(dataset, out, **settings):
-    short = {"sampling#crops_per_scan": 12, "sampling#mosaic": 2, "sampling#crop_size": 24, "batch_size": 1, "mining_interval": None}
+    short = {
+        "sampling#crops_per_scan": 12,
+        "sampling#mosaic": 2,
+        "sampling#crop_size": 24,
+        "batch_size": 1,
+        "mining_interval": None,
+    }
     return trainer_of("msa", dataset, out, [CONFIGS / "fine_tune.json"], **short | settings)
 
 

@@ -39,7 +39,7 @@ class HoldToStart:
     """Adds to each step's loss how far the network has drifted from its starting weights on generated lesions.
 
     A few scans hold few kinds of lesion, and every step pushes the scores of all else down. So some of each batch is
-    shown again with lesions of all sizes and densities painted in, and must get the answers that it got at the start.
+    shown again with lesions of all sizes and densities painted in, and none may score lower than at the start.
 
     Args:
         strength: the weight of that term.
@@ -65,7 +65,11 @@ class HoldToStart:
 
 
 def drift_between(before: Tensor, now: Tensor) -> Tensor:
-    """The mean squared change of two outputs, over the anchors that either takes for a lesion."""
-    likely = torch.maximum(anchor_logits(before), anchor_logits(now.detach())).sigmoid()
-    squared = (now - before).square().unflatten(1, (likely.shape[1], -1)).sum(2)
+    """Over the anchors that took something for a lesion `before`, the mean square of lost logit and of moved offsets.
+
+    A score is free to rise, so the network can still learn to see what it was unsure of.
+    """
+    likely, change = anchor_logits(before).sigmoid(), now - before
+    anchor_logits(change).clamp_(max=0)
+    squared = change.square().unflatten(1, (likely.shape[1], -1)).sum(2)
     return (likely * squared).sum() / likely.sum().clamp(min=1)

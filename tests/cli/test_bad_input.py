@@ -142,9 +142,9 @@ def test_help_does_not_import_torch():
 
 
 def test_detect_imports_nothing_that_only_training_needs(tmp_path):
-    command = ["-m", "custom_nets.cli", "detect", saved(phantom(), tmp_path), "--out", tmp_path / "out"]
-    imported = python("-X", "importtime", *command).stderr
+    program = "import sys; from custom_nets.cli.startup import run; assert not run(); print(*sys.modules)"
+    imported = set(
+        python("-c", program, "detect", saved(phantom(), tmp_path), "--out", tmp_path / "out").stdout.split()
+    )
     assert "monai.bundle" in imported
-    assert not [
-        name for name in ("ignite.engine.", "matplotlib.figure", "scipy.stats", "highdicom") if name in imported
-    ]
+    assert not imported & {"ignite", "matplotlib", "scipy.stats", "highdicom", "flask"}

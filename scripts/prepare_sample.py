@@ -57,7 +57,7 @@ def prepare_group(folder: Path, work: Path, annotations: Path | None = None) -> 
         annotations or folder / "annotations.csv",
         work / folder.name,
         excluded=folder / "annotations_excluded.csv",
-        lungs="none" if "cubes" in folder.name else "auto",
+        lungs="none" if "cubes" in folder.name else "threshold",
         groups=work / "groups.csv",
     )
     if failures:

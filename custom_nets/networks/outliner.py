@@ -47,7 +47,7 @@ class OutlineNetwork(StrictNetwork):
         inside = cells.detach().sigmoid().mean(4)[:, None].float()
         pooled = [_mean_within(features, inside) for features in (fine, middle, coarse)]
         ratings, outline = self.ratings(torch.cat(pooled, 1)), _unfolded(cells).contiguous()
-        return torch.cat([outline, ratings[:, :, None, None, None].expand([-1, -1] + list(outline.shape[2:]))], 1)
+        return torch.cat([outline, ratings[:, :, None, None, None] + torch.zeros_like(outline)], 1)
 
 
 def _cells(image: Tensor) -> Tensor:

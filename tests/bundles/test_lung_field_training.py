@@ -9,13 +9,12 @@ from monai import bundle
 from custom_nets import InputError
 from custom_nets.ct.scans import read_scan
 from custom_nets.datasets.chest_crops import RandChestCrop
-from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.files import read_json
 from custom_nets.losses.lung_field import LungFieldLoss
 from custom_nets.workflows.bundles import stage_of
 from custom_nets.workflows.export import export
-from custom_nets.workflows.lung_field import shipped_stage
 from custom_nets.workflows.shipped import shipped_bundle
+from tests.support.datasets import write_chests
 from tests.support.running import trainer_of, training_config
 from tests.support.variants import saved
 
@@ -25,11 +24,7 @@ SMALL = {"crop_size": [32, 24, 24], "batch_size": 2, "workers": 0, "validate#dat
 
 @pytest.fixture(scope="module")
 def chests(tmp_path_factory):
-    """A phantom, and the bundle's own label map of it."""
-    folder, image = tmp_path_factory.mktemp("chests"), chest_phantom([], scale=0.6, spacing=(2, 2, 2))
-    saved(image, folder, "images/a.nii.gz")
-    saved(shipped_stage()({"scan": read_scan(image)})["lung_field"].label_map(image), folder, "masks/a.nii.gz")
-    return folder
+    return write_chests(tmp_path_factory.mktemp("chests"))
 
 
 def test_a_run_trains_validates_and_exports_a_stage(chests, tmp_path):

@@ -6,7 +6,8 @@ import torch
 from custom_nets.datasets.generated_lesions import with_generated_lesions
 from custom_nets.engines.fine_tuning import drift_between
 from custom_nets.networks.fast import folded
-from tests.support.running import CONFIGS, training_config
+from tests.support.datasets import dataset_for
+from tests.support.running import CONFIGS, trainer_of, training_config
 
 META = torch.device("meta")
 RECIPES = [(name, []) for name in ("msa", "cann", "fpr")]
@@ -25,6 +26,16 @@ def test_a_step_needs_no_tensor_on_the_cpu(name, overlays, dataset, tmp_path):
         folded(network)(with_generated_lesions(images)), output
     )
     loss.backward()
+    assert {parameter.grad.device for parameter in network.parameters()} == {META}
+
+
+@pytest.mark.parametrize("name", ["lung_field", "outline"])
+def test_a_segmentation_step_needs_no_tensor_on_the_cpu(name, tmp_path):
+    trainer = trainer_of(name, dataset_for(name, tmp_path), tmp_path / "run", batch_size=2)
+    images, targets = trainer.prepare_batch(next(iter(trainer.data_loader)), META, False)
+    network = trainer.network.to(META)
+    assert folded(network)(images).device == META
+    trainer.loss_function(network(images), targets).backward()
     assert {parameter.grad.device for parameter in network.parameters()} == {META}
 
 

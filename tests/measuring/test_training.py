@@ -2,11 +2,9 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 import torch
 
 from custom_nets import InputError, NoduleMeasurer
-from custom_nets.ct.image_files import write_image
 from custom_nets.datasets.datalist import read_items
 from custom_nets.datasets.outline_samples import real_sample
 from custom_nets.datasets.outlined_nodules import outlined_nodules
@@ -16,19 +14,13 @@ from custom_nets.errors import plain_errors
 from custom_nets.files import read_json
 from custom_nets.workflows.export import export
 from custom_nets.workflows.shipped import shipped_bundle
-from scripts.sphere_phantom import sphere_phantom
+from tests.support.datasets import SPHERE, write_outlined_spheres
 from tests.support.running import trainer_of
-
-SPHERE = (5, -3, 2, 10)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("outlined")
-    for seed, name in enumerate("abc"):
-        write_image(image := sphere_phantom([SPHERE], seed=seed), folder / f"images/{name}.mha")
-        write_image(sitk.DICOMOrient(image > -400, "RAI"), folder / f"masks/{name}.nii.gz")
-    return folder
+    return write_outlined_spheres(tmp_path_factory.mktemp("outlined"))
 
 
 def prepared(folder, out, *ratings):

@@ -3,6 +3,7 @@
 SAMPLE is the unpacked sample, and LIDC_DIR the folder with its volumes.csv and paired_cpm.py.
 """
 
+import math
 import subprocess
 import sys
 from collections.abc import Callable
@@ -49,7 +50,7 @@ def scored(marks: dict[str, Findings], folder: Path) -> Outcome:
 def fast_path_error(fast: dict[str, Findings], plain: dict[str, Findings], threshold: float) -> np.ndarray:
     """The most that a mark over the threshold moves, in millimetres and in probability."""
     errors = [
-        min((np.linalg.norm(one.centre - mark.centre), abs(one.probability - mark.probability)) for one in fast[name])
+        min((math.dist(one.centre, mark.centre), abs(one.probability - mark.probability)) for one in fast[name])
         for name, marks in plain.items()
         for mark in marks.where(marks.column("probability") >= threshold)
     ]

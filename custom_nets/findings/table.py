@@ -80,8 +80,8 @@ class Nodule:
     def with_fields(self, **values: Any) -> "Nodule":
         """A copy with these values. A name that is not a field goes into `extra`."""
         plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
-        extra = {name: plain.pop(name) for name in values if name not in _FIELDS}
-        return replace(self, **plain | {"extra": {**self.extra, **extra}})
+        plain["extra"] = {**self.extra, **{name: plain.pop(name) for name in values if name not in _FIELDS}}
+        return replace(self, **plain)
 
 
 _FIELDS = [one.name for one in fields(Nodule)]

@@ -1,5 +1,8 @@
 """The shipped bundles against MONAI's own tools."""
 
+import hashlib
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.reference
@@ -79,6 +82,17 @@ def test_torchscript_agrees_with_pytorch(name, tmp_path):
             torch.testing.assert_close(
                 torch.jit.load(tmp_path / "model.ts")(image), network(image), atol=1e-3, rtol=1e-3
             )
+
+
+@pytest.mark.parametrize("name", BUNDLE_NAMES)
+def test_the_version_moves_with_the_weights_and_configs(name):
+    folder = shipped_bundle(name)
+    meta, released = read_json(folder / "configs/metadata.json"), read_json(Path(__file__).with_name("released.json"))
+    parts = sorted([*folder.glob("**/configs/*.json"), *folder.glob("**/models/model.pt")])
+    digest = hashlib.sha256(b"".join(part.read_bytes() for part in parts if part.name != "metadata.json")).hexdigest()
+    line = f'"{name} {meta["version"]}": "{digest[:16]}"'
+    assert released.get(f"{name} {meta['version']}") == digest[:16], f"Raise the version, and then add {line}."
+    assert meta["version"] in meta["changelog"]
 
 
 def test_all_weights_stay_under_25_mb():

@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 
 CT, SCOUT, PROJECTION, CAPTURE = "CT", "scout", "MIP or MinIP", "captured"
-_PROJECTION = re.compile(r"(?<![A-Z])(M|MIN.?|MAX.?)IPS?(?![A-Z])", re.IGNORECASE)
+_PROJECTION = re.compile(r"((?<![A-Z])|(?-i:(?<=[a-z])(?=M)))(M|MIN.?|MAX.?)IPS?(?![A-Z])", re.IGNORECASE)
 
 
 def text_of(dataset: pydicom.Dataset, keyword: str) -> str:

@@ -55,7 +55,7 @@ class Inventory:
             return True
         if header:
             self.headers.append(header)
-        elif file.member is None and file.path.name.lower().endswith(OTHER_VOLUMES):
+        elif file.path.name.lower().endswith(OTHER_VOLUMES):
             problem = f"{file.path} has lost its header file, or is of a format that is not read. {GIVE_A_CT}"
             self.unopened.append(Unopened(file.path, problem))
         else:

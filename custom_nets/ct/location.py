@@ -1,5 +1,7 @@
 """On which of a scan's slices a point lies."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from custom_nets.ct.frames import affine_of
@@ -27,3 +29,14 @@ def widest_uneven_gap(scan: Scan) -> float | None:
     """The most millimetres between two slices, if some are missing or uneven."""
     gaps = np.linalg.norm(np.diff([one.position for one in scan.slices], axis=0), axis=1) if scan.slices else np.ones(1)
     return float(gaps.max()) if gaps.max() > 1.25 * gaps.min() else None
+
+
+def stated_thickness(scan: Scan) -> float:
+    """DICOM's SliceThickness in millimetres, or 0 if there is none."""
+    header = scan.slices[0].header() if scan.slices else None
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        with suppress(AttributeError, LookupError):
+            header = getattr(header, groups)[0].PixelMeasuresSequence[0]
+    with suppress(TypeError, ValueError):
+        return float(getattr(header, "SliceThickness", 0))
+    return 0

@@ -4,15 +4,21 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import signal
 
+from custom_nets.errors import InputError
+
 FINE_MM = 2
 # The voxel's side in fine voxels, the iterations, and the field's smoothing in voxels.
 DEMONS_LEVELS = ((6, 25, 1.2), (3, 20, 1.5), (2, 10, 2.0))
 AFFINE_SHRINK, AFFINE_ITERATIONS = 5, 60
 LEAST_OVERLAP = 0.35
+SHORTEST_SIDE = 4
+"""Voxels that ITK's filters need along each axis."""
 
 
 def register(fixed: sitk.Image, moving: sitk.Image) -> sitk.Transform:
     """The map from the fixed image's world to the moving one's. Both are in HU, at `FINE_MM` along the LPS axes."""
+    if min(*fixed.GetSize(), *moving.GetSize()) < (least := SHORTEST_SIDE * AFFINE_SHRINK):
+        raise InputError(f"A scan shows under {least * FINE_MM} mm of the lungs, which is too little to register.")
     fixed, moving = (sitk.Clamp(one, lowerBound=-950, upperBound=100) for one in (fixed, moving))
     affine = _affine(*(sitk.BinShrink(one, [AFFINE_SHRINK] * 3) for one in (fixed, moving)))
     moved = sitk.Resample(moving, fixed, affine, defaultPixelValue=np.nan)
@@ -22,6 +28,8 @@ def register(fixed: sitk.Image, moving: sitk.Image) -> sitk.Transform:
     filled.CopyInformation(fixed)
     field: sitk.Image | None = None
     for shrink, iterations, smoothing in DEMONS_LEVELS:
+        if min(fixed.GetSize()) < SHORTEST_SIDE * shrink:
+            continue
         pair = [_detail(sitk.BinShrink(one, [shrink] * 3)) for one in (fixed, filled)]
         demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
         demons.SetNumberOfIterations(iterations)

@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from pydicom import Dataset
 
+from custom_nets.ct.location import stated_thickness
 from custom_nets.ct.scans import Scan
 from custom_nets.errors import InputError
 
@@ -42,12 +43,7 @@ def days_between(prior: Scan, current: Scan) -> int | None:
 
 def slice_thickness(scan: Scan) -> float:
     """The coarsest spacing, or the header's thickness if the slices overlap."""
-    header = _header(scan)
-    with suppress(AttributeError, LookupError):
-        header = header.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
-    with suppress(TypeError, ValueError):
-        return max(*scan.image.GetSpacing(), float(header.get("SliceThickness")))
-    return max(scan.image.GetSpacing())
+    return max(*scan.image.GetSpacing(), stated_thickness(scan))
 
 
 def _header(scan: Scan) -> Dataset:

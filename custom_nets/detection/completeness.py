@@ -6,13 +6,14 @@ import numpy as np
 from monai.transforms import Transform
 
 from custom_nets.ct.frames import affine_of, world_to_index
+from custom_nets.ct.location import stated_thickness, widest_uneven_gap
 from custom_nets.ct.lung_field import SIDES, VOXEL_ML, LungField
 from custom_nets.ct.meta_tensors import from_meta_tensor
 from custom_nets.ct.regions import MASK_SPACING_MM
 from custom_nets.ct.scans import Scan
 from custom_nets.findings.result import Data
 
-MAX_SLICE_MM = 5
+MAX_SLICE_MM, MAX_UNSEEN_MM = 5, 2.5
 MISSING_UNDER = 0.3
 """Of the other lung's volume. A healthy left lung has 0.65 or more of the right's."""
 AIRLESS_UNDER = 0.42
@@ -36,10 +37,11 @@ def _thick_slices(scan: Scan) -> Iterator[str]:
     steps = affine_of(scan.image)[:3, :3]
     # A tilted gantry makes the step from slice to slice longer than the distance between their planes.
     apart = (1 / np.linalg.norm(np.linalg.inv(steps), axis=1)).max()
-    stated = scan.slices[0].header().get("SliceThickness") if scan.slices else None
-    thickness = max(apart, stated if isinstance(stated, float) else 0)
-    if thickness > MAX_SLICE_MM + 0.05:
+    stated, widest = stated_thickness(scan), max(apart, widest_uneven_gap(scan) or 0)
+    if (thickness := max(widest, stated)) > MAX_SLICE_MM + 0.05:
         yield f"The slices are {thickness:.3g} mm thick or apart. Above {MAX_SLICE_MM} mm, small nodules go unseen."
+    elif (unseen := widest - (stated or apart)) > MAX_UNSEEN_MM + 0.05:
+        yield f"Up to {unseen:.3g} mm between two slices is in neither, and could hide a small nodule."
 
 
 def _unseen_lung(field: LungField) -> Iterator[str]:
@@ -67,7 +69,7 @@ def _unsearched_lung(field: LungField, data: Data) -> Iterator[str]:
     for label, name in SIDES.items():
         voxels = np.argwhere((field.lungs[coarse] == label) & (field.lesion[coarse] < 0.5))
         points = field.origin + 2 * MASK_SPACING_MM * voxels
-        left_out = ~(volume.covers(world_to_index(points, volume.affine)) & searched.covers(points))
+        left_out = ~(volume.covers(world_to_index(points, volume.affine)) & (not searched or searched.covers(points)))
         if left_out.sum() > UNSEARCHED_OVER * len(points):
             yield (
                 f"Part of the {name} lung was not searched: {left_out.mean():.0%} of it lies outside the mask or crop."

@@ -10,8 +10,9 @@ from torch.nn import functional
 
 from custom_nets.ct.frames import AIR_HU, resample, world_bounds
 from custom_nets.ct.lung_field import LEFT, RIGHT, VOXEL_ML, LungField
-from custom_nets.ct.lungs import NAMED_CHOICES, search_region
+from custom_nets.ct.lungs import search_region
 from custom_nets.ct.regions import IN_PLANE, MASK_SPACING_MM, Region, dilated, grown
+from custom_nets.ct.scans import Scan
 from custom_nets.ct.threshold_mask import AIR_BELOW_HU, MIN_LUNG_ML, air_filled_lungs
 from custom_nets.errors import InputError
 from custom_nets.findings.result import Data
@@ -28,7 +29,7 @@ class FindLungs(Transform):
     """Adds the `lung_field` of the `scan`, and the region to be `searched`.
 
     Args:
-        lungs: as for `nodules detect`. With none, or with a mask where the network sees no chest, there is no field.
+        lungs: as for `nodules detect`. There is no field where none or a mask is given, and no chest is seen.
         fast: False runs the network as it is, in float32.
     """
 
@@ -36,26 +37,28 @@ class FindLungs(Transform):
         self.network, self.lungs, self._run = network, str(lungs), Runner(fast)
 
     def __call__(self, data: Data) -> Data:
-        if self.lungs == "none":
-            return data | {"searched": None}
         scan = data["scan"]
+        is_crop = np.ptp(world_bounds(scan.image), axis=0)[:2].max() < MIN_CHEST_WIDTH_MM
+        if is_crop and self.lungs == "none":
+            return data | {"searched": None}
         hu, origin = resample(scan.image, world_bounds(scan.image), MASK_SPACING_MM)
         hu = np.ascontiguousarray(hu).clip(AIR_HU, 300)
-        if field := self._field_of(hu, origin):
-            searched = _region(field, hu, origin) if self.lungs == "auto" else search_region(scan, self.lungs)
+        if field := None if is_crop else self._field_of(hu, origin):
+            searched = _region(field, hu, origin) if self.lungs == "auto" else self._given_region(scan)
             return data | {"lung_field": field, "searched": searched}
-        if self.lungs in NAMED_CHOICES:
+        if self.lungs in ("auto", "threshold"):
             raise InputError(
                 f"{scan.name} has no lungs in view. Give a CT of the chest. For a cube or another crop, "
                 "pass `--lungs none`."
             )
-        unchecked = "No lung was recognised, so masses were not looked for and the mask was not checked."
-        return data | {"searched": search_region(scan, self.lungs), "incomplete": [*data["incomplete"], unchecked]}
+        unchecked = "No lung was recognised, so masses were not looked for, and lung may have been left out."
+        return data | {"searched": self._given_region(scan), "incomplete": [*data["incomplete"], unchecked]}
+
+    def _given_region(self, scan: Scan) -> Region | None:
+        return None if self.lungs == "none" else search_region(scan, self.lungs)
 
     def _field_of(self, hu: np.ndarray, origin: np.ndarray) -> LungField | None:
         """From the whole scan at 3 mm. None if it shows no chest."""
-        if max(hu.shape[:2]) * MASK_SPACING_MM < MIN_CHEST_WIDTH_MM:
-            return None
         # The network's strides are fixed in the world, so that padding a scan does not change what it finds.
         period = 2 * self.network.multiple
         before = np.floor(origin / MASK_SPACING_MM + 0.01).astype(int) % period

@@ -1,5 +1,7 @@
 """The stage that turns the lung field's dense lesions into findings, one for each."""
 
+import math
+from itertools import combinations
 from typing import cast
 
 import numpy as np
@@ -16,7 +18,7 @@ from custom_nets.findings.table import Findings, Nodule
 MASS_MM = 30
 """Radiologists call a lesion above this size a mass. Here it is the diameter of a sphere of the same volume."""
 UNMARKED_MASS_MM = 25
-"""A lesion that the detector has not marked is listed from this size on, since nothing else would list it."""
+"""A lesion with no mark of half its width is listed from this size on, since nothing else would list all of it."""
 LEAST_LESION_ML = 1.5
 DENSE_ABOVE_HU = -350
 VESSEL_RADIUS_MM = 3
@@ -26,7 +28,7 @@ GROWTH_STEPS = 3
 class ReportMasses(Transform):
     """Adds a finding of the kind mass for each large lesion, whatever the threshold, and merges the marks in a lesion.
 
-    A smaller lesion with marks in it stays a nodule: the best of them.
+    A smaller lesion with overlapping marks in it is one nodule.
     """
 
     def __call__(self, data: Data) -> Data:
@@ -42,14 +44,20 @@ class ReportMasses(Transform):
 def _merged(findings: Findings, lesion: Nodule) -> Findings:
     inside = [one.kind == "nodule" and _touches(lesion, one) for one in findings]
     marks, others = findings.where(inside).best_first(), findings.where(np.logical_not(inside))
-    if lesion.diameter_mm >= (MASS_MM if marks else UNMARKED_MASS_MM):
+    marked = (marks.column("diameter_mm") >= lesion.diameter_mm / 2).any()
+    if lesion.diameter_mm >= (MASS_MM if marked else UNMARKED_MASS_MM):
         probability = max(one.probability for one in (lesion, *marks))
         return Findings((*others, lesion.with_fields(probability=probability)))
-    if len(marks) > 1:  # each saw a part, so none has the place or size of the whole
+    if any(_overlap(*pair) for pair in combinations(marks, 2)):  # each saw a part, so none is the whole
         whole = {"x": lesion.x, "y": lesion.y, "z": lesion.z}
         diameter = max(lesion.diameter_mm, marks[0].diameter_mm)
         return Findings((*others, marks[0].with_fields(**whole, diameter_mm=diameter)))
     return findings
+
+
+def _overlap(one: Nodule, other: Nodule) -> bool:
+    """Marks that merely touch may be two nodules, and are left for their outlines to tell."""
+    return math.dist(one.centre, other.centre) < 0.8 * (one.diameter_mm + other.diameter_mm) / 2
 
 
 def _touches(lesion: Nodule, mark: Nodule) -> bool:

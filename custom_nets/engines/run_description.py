@@ -10,7 +10,7 @@ from monai.engines import Evaluator
 from custom_nets.ct.image_files import image_id
 from custom_nets.engines.configs import Config, as_json, running_config
 from custom_nets.engines.run_folder import FORMAT_VERSION, LOCAL_ENTRIES, PATH_ENTRIES
-from custom_nets.engines.run_record import series_digest, trained_on_of
+from custom_nets.engines.run_record import read_trained_on, series_digest, trained_on_of
 from custom_nets.engines.trainer import Trainer
 
 
@@ -40,6 +40,9 @@ def run_record(trainer: Trainer, validator: Evaluator, config: Config, starting_
     loader: Any = validator.data_loader
     items, validated = _items(trainer.dataset), _items(getattr(loader, "dataset", loader))
     labels = [item.get(key) for item in items.values() for key in ("box", "soft_label", "excluded", "candidates")]
+    bundle, seen = Path(config["bundle_root"]), trained_on_of(starting_weights) if starting_weights else set()
+    if any(bundle.glob("*/models/model.pt")):  # a classifier that goes with the run keeps what it has seen
+        seen |= read_trained_on(bundle)
     return {
         "format_version": FORMAT_VERSION,
         "recipe": {key: value for key, value in config.items() if key not in LOCAL_ENTRIES},
@@ -51,7 +54,7 @@ def run_record(trainer: Trainer, validator: Evaluator, config: Config, starting_
         "scans": len(items),
         "nodules": sum(len(item.get("box", ())) for item in items.values()),
         "series": sorted(items),
-        "trained_on": sorted({*(trained_on_of(starting_weights) if starting_weights else ()), *items}),
+        "trained_on": sorted({*seen, *items}),
         "validated_on": sorted(validated),
     }
 

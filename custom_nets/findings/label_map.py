@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from custom_nets.ct.frames import affine_of, image_from
 from custom_nets.findings.table import Findings
@@ -27,6 +28,13 @@ def label_map(grid: sitk.Image, findings: Findings) -> sitk.Image:
         if not (labels[voxels[one.finding]] == one.finding).any():
             labels[_nearest_free(labels, np.linalg.solve(affine, [*one.centre, 1])[2::-1])] = one.finding
     return image_from(labels, affine)
+
+
+def outline_in(labels: sitk.Image, number: int | None) -> sitk.Image | None:
+    """One finding's outline from a label map, in a box with a voxel to spare."""
+    mask = labels == number
+    boxes = ndimage.find_objects(sitk.GetArrayViewFromImage(mask).T)
+    return sitk.ConstantPad(mask[boxes[0]], [1] * 3, [1] * 3) if boxes else None
 
 
 def _voxels_in(outline: sitk.Image, affine: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, ...]:

@@ -14,15 +14,14 @@ from custom_nets.errors import InputError
 from custom_nets.files import safe_name
 from custom_nets.findings.csv_parsing import column_key
 from custom_nets.findings.csv_tables import SPHERE, XYZ, check_diameters, read_table
-from custom_nets.findings.result import ScanResult
-from custom_nets.findings.saved import RESULT, SavedScan, is_results_folder, read_results
+from custom_nets.findings.saved import RESULT, SavedScan, is_results_folder, read_saved
 from custom_nets.findings.table import Nodule
 
 Label = tuple[str, Nodule] | Path
 """A nodule and what a message would call it, or a file of markups or a mask that has not been read yet."""
 
 UNREAD_KINDS = (".fcsv", ".acsv", ".mrb", ".dcm", ".stl")
-UNDECIDED = "some of its findings are not reviewed"
+UNDECIDED, NO_FINDING = "some of its findings are not reviewed", "it had no finding to review"
 _LABEL_WORD = re.compile(r"([-_ .](seg|segmentation|masks?|labels?|labelmap|gt|roi|nodules?))+$", re.IGNORECASE)
 
 
@@ -42,18 +41,18 @@ class LabelSource:
 
 def read_source(path: Path, seriesuids: Collection[str], sized: bool) -> LabelSource:
     if is_results_folder(path):
-        return _from_results(path, read_results(path).values())
+        return _from_results(path, read_saved(path).values())
     if (path / RESULT).is_file():
-        return _from_results(path, [SavedScan.read(path).reviewed])
+        return _from_results(path, [SavedScan.read(path)])
     if path.is_dir() or image_id(path) or path.suffix.lower() in (".json", *UNREAD_KINDS):
         return _from_files(path, seriesuids)
     return _from_table(path, sized)
 
 
 def _from_table(path: Path, sized: bool) -> LabelSource:
-    required, optional = ["seriesuid", *(SPHERE if sized else XYZ)], ["diameter_mm", "soft_label", "review"]
+    required, optional = ["seriesuid", *(SPHERE if sized else XYZ)], ["diameter_mm", "soft_label", "review", "kind"]
     table = read_table(path, required, optional, may_be_empty=[] if sized else ["diameter_mm"])
-    defaults = {"diameter_mm": np.nan, "soft_label": 1.0, "review": ""}
+    defaults = {"diameter_mm": np.nan, "soft_label": 1.0, "review": "", "kind": ""}
     table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
     if sized:
         check_diameters(path, table)
@@ -71,6 +70,7 @@ def _from_table(path: Path, sized: bool) -> LabelSource:
             row.coordZ,
             row.diameter_mm,
             row.soft_label,
+            kind="mass" if is_decided and row.kind == "mass" else "nodule",
             review=row.review if is_decided else None,
         )
         labels[row.seriesuid].append((f"{path}, line {row.Index}", nodule))
@@ -79,9 +79,9 @@ def _from_table(path: Path, sized: bool) -> LabelSource:
     return LabelSource(labels)
 
 
-def _from_results(path: Path, results: Collection[ScanResult]) -> LabelSource:
+def _from_results(path: Path, scans: Collection[SavedScan]) -> LabelSource:
     labels, unfinished = dict[str, list[Label]](), {}
-    for result in results:
+    for result in (saved.reviewed for saved in scans):
         named = [(f"finding {one.finding}", one) for one in result.findings]
         named += [
             (f"small finding {n}", one.with_fields(kind="too small")) for n, one in enumerate(result.too_small, 1)
@@ -93,10 +93,12 @@ def _from_results(path: Path, results: Collection[ScanResult]) -> LabelSource:
         if result.incomplete:
             unfinished[result.seriesuid] = "it was not wholly searched"
         elif not result.findings:
-            unfinished[result.seriesuid] = "it had no finding to review"
+            unfinished[result.seriesuid] = NO_FINDING
         elif not all(one.review for one in result.findings):
             unfinished[result.seriesuid] = UNDECIDED
-    return LabelSource(labels, True, unfinished)
+    # What `nodules measure` wrote are the user's own places, and no search.
+    is_review = not scans or any(saved.about.get("threshold", 0) is not None for saved in scans)
+    return LabelSource(labels, is_review, unfinished if is_review else {})
 
 
 def _from_files(path: Path, seriesuids: Collection[str]) -> LabelSource:

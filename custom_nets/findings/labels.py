@@ -9,7 +9,7 @@ from custom_nets.errors import InputError
 from custom_nets.findings.ids import check_near_misses, check_overlap
 from custom_nets.findings.label_markups import read_markups
 from custom_nets.findings.label_masks import read_mask
-from custom_nets.findings.label_sources import read_source
+from custom_nets.findings.label_sources import NO_FINDING, read_source
 from custom_nets.findings.table import Findings, Nodule
 
 WHAT_AN_ID_IS = "An id is a SeriesInstanceUID, or a file's name without its ending."
@@ -58,4 +58,6 @@ class Labels:
         """Why the scan could hold a nodule that has no label, or None if the labels claim to give them all."""
         if seriesuid not in self.named and any(source.is_review for source in self._sources):
             return "it is not among the reviewed scans"
-        return next((source.unfinished[seriesuid] for source in self._sources if seriesuid in source.unfinished), None)
+        reasons = [source.unfinished[seriesuid] for source in self._sources if seriesuid in source.unfinished]
+        looked_at = any(source.labels.get(seriesuid) for source in self._sources if not source.is_review)
+        return next((reason for reason in reasons if not (reason == NO_FINDING and looked_at)), None)

@@ -57,6 +57,11 @@ class SavedScan:
         except (KeyError, TypeError) as error:
             raise _damaged(file) from error
 
+    @property
+    def is_earlier(self) -> bool:
+        """Whether version 0.1.0 searched it."""
+        return not self.about or self.about.get("earlier_version", False)
+
     @cached_property
     def reviewed(self) -> ScanResult:
         """The result with the reader's decisions. Rejected findings stay in it, with `review` set."""

@@ -87,13 +87,16 @@ def follow_up_lung_rads(one: Change, days: float | None) -> Verdict:
         return Verdict(value, f"grown slowly, {rule}" if slow else f"grown, {rule}")
     elif one.change == NOT_COMPARABLE or not one.prior:
         verdict = baseline
-    elif SEVERITY.index(baseline.value) > SEVERITY.index(lung_rads(one.prior).value):
+    elif SEVERITY.index(baseline.value) > SEVERITY.index((earlier := lung_rads(one.prior)).value):
         return Verdict(baseline.value, f"over a limit of size, {baseline.rule}")
-    elif _is_growth(1 + (one.volume_change or 0), one.mean_mm_change or 0, noise=0):
-        return Verdict(baseline.value, f"growth is not ruled out, {baseline.rule}")
-    else:
-        wait, lower = guidelines.STEP_DOWN.get(baseline.value, (0, baseline.value))
-        verdict = Verdict(lower, baseline.rule) if (days or 0) >= wait else baseline
+    elif (one.volume_change or 0) >= GROWTH_IN_VOLUME or (one.mean_mm_change or 0) > GROWTH_MM:
+        return Verdict(earlier.value, f"growth is not ruled out, {earlier.rule}")
+    elif one.change == SHRUNK and earlier.value != baseline.value:
+        verdict = baseline
+    else:  # from the prior category, so that slipping under a limit is not a second step
+        wait, lower = guidelines.STEP_DOWN.get(earlier.value, (0, earlier.value))
+        rule = baseline.rule if earlier.value == baseline.value else f"earlier {earlier.rule}"
+        verdict = Verdict(lower if (days or 0) >= wait else earlier.value, rule)
     return Verdict(verdict.value, f"{one.change}, {verdict.rule}")
 
 
@@ -103,7 +106,7 @@ def _is_growth(ratio: float, gain_mm: float, noise: float) -> bool:
 
 def _core_gain(prior: Nodule, current: Nodule, slices_mm: tuple[float, float]) -> float:
     """By how much a subsolid nodule's solid core grew, if that is growth and more than thinner slices would show."""
-    if prior.density == guidelines.SOLID or current.density == guidelines.NON_SOLID:
+    if prior.density == current.density == guidelines.SOLID or current.density == guidelines.NON_SOLID:
         return 0
     gain_mm = round((current.core_mm or 0) - (prior.core_mm or 0), 1)
     return gain_mm if gain_mm > GROWTH_MM + max(0, slices_mm[0] - slices_mm[1]) else 0

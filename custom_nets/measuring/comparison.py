@@ -38,10 +38,9 @@ class Comparison:
             for one in changes
             if one.prior and not one.current and one.change == NOT_COMPARABLE
         ]
-        prior = replace(prior, findings=_by_number([one.prior for one in changes]))
-        current = replace(
-            current, findings=_by_number([one.current for one in changes]), incomplete=(*current.incomplete, *lost)
-        )
+        prior = replace(prior, findings=_followed(prior, [one.prior for one in changes]))
+        findings = _followed(current, [one.current for one in changes])
+        current = replace(current, findings=findings, incomplete=(*current.incomplete, *lost))
         verdicts = {one.current.finding: follow_up_lung_rads(one, days) for one in changes if one.current}
         verdict = scan_lung_rads(current, lambda one: verdicts[one.finding])
         return cls(tuple(changes), prior, current, days, verdict, fit)
@@ -63,5 +62,7 @@ def _worry(one: Change) -> tuple[int, int, float]:
     return SEVERITY.index(category), -CHANGES.index(one.change), one.latest.diameter_mm
 
 
-def _by_number(findings: list[Nodule | None]) -> Findings:
-    return Findings(sorted(filter(None, findings), key=lambda one: one.finding or 0))
+def _followed(result: ScanResult, followed: list[Nodule | None]) -> Findings:
+    """By number. Rejected findings that were not followed stay, or the search would seem to have found nothing."""
+    by_number = {one.finding or 0: one for one in (*result.findings, *followed) if one}
+    return Findings(by_number[number] for number in sorted(by_number))

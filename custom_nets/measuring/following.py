@@ -17,7 +17,7 @@ Measure = Callable[[Scan, Findings], Findings]
 
 # Shares of a finding that are present in the other scan: enough to believe an outline that no mark backs, and too
 # much to say that nothing is there.
-SOME, MUCH = 0.25, 0.5
+SOME, MUCH = 0.1, 0.5
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Following:
         taken = Findings(known)
         if (
             found.volume_mm3 is None
-            or np.linalg.norm(found.centre - place) > reach_mm(max(one.diameter_mm, found.diameter_mm))
+            or np.linalg.norm(found.centre - place) > reach_mm(one.diameter_mm, found.diameter_mm)
             or (np.linalg.norm(taken.centres - found.centre, axis=1) < taken.column("diameter_mm") / 2).any()
             or share < MUCH * min(1, found.diameter_mm / one.diameter_mm) ** 3
         ):

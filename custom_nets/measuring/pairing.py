@@ -13,15 +13,15 @@ LUNG_BELOW_HU, LEAST_CONTRAST_HU = -400, 50
 UNPAIRED = 10.0
 
 
-def reach_mm(diameter_mm: np.ndarray | float) -> np.ndarray | float:
-    """How far from a finding's centre its partner's may lie, since a nodule can grow to one side."""
-    return SLACK_MM + diameter_mm / 3
+def reach_mm(first_mm: np.ndarray | float, second_mm: np.ndarray | float) -> np.ndarray:
+    """How far apart the centres of one finding at these two diameters may lie, since it can grow to one side."""
+    return SLACK_MM + np.minimum(np.maximum(first_mm, second_mm) / 3, np.minimum(first_mm, second_mm))
 
 
 def pair_up(first: np.ndarray, second: np.ndarray) -> list[tuple[int, int]]:
     """One-to-one rows of two sets of (N, 4) spheres in one frame. Nearness decides, then likeness of size."""
     sizes = first[:, None, 3], second[None, :, 3]
-    distance = np.linalg.norm(first[:, None, :3] - second[None, :, :3], axis=-1) / reach_mm(np.maximum(*sizes))
+    distance = np.linalg.norm(first[:, None, :3] - second[None, :, :3], axis=-1) / reach_mm(*sizes)
     cost = np.where(distance <= 1, distance + 0.5 * np.abs(np.log(sizes[0] / sizes[1])), UNPAIRED)
     return [
         (row, column) for row, column in zip(*linear_sum_assignment(cost), strict=True) if distance[row, column] <= 1

@@ -36,6 +36,10 @@ def separated(found: list[Outlined | None]) -> tuple[list[Outlined | None], set[
             found[second] = None
             repeats.add(second)
             continue
+        # A mark that lies beside a nodule, and was given that one's outline, must not take a part of it.
+        if (others[0] and not deepest[-1]) or (own[-1] and not deepest[0]):
+            found[second if deepest[0] else first] = None
+            continue
         # What both claim is cut in the plane where balls round the marks, as deep as these lie, would meet.
         squared = np.square(points_of(one.outline)[:, None] - line[[0, -1]]).sum(2) - [own[0] ** 2, others[-1] ** 2]
         found[first] = kept = _without(one, other, where=squared[:, 0] > squared[:, 1])

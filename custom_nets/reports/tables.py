@@ -11,6 +11,7 @@ from custom_nets.reports.summary import Summary
 
 HEADINGS = dict(zip(COLUMNS, COLUMNS, strict=True)) | dict(zip("xyz", XYZ, strict=True))
 _SCAN_COLUMNS = ["seriesuid", "status", "nodules", "reason", "lung_rads", "fleischner", "label", "undecided", "remarks"]
+_SCAN_COLUMNS += ["lung_rads_rule", "fleischner_rule"]
 
 
 def nodules_table(scans: Sequence[Summary]) -> pd.DataFrame:
@@ -36,6 +37,7 @@ def _scan_row(scan: Summary) -> dict[str, Any]:
     if scan.failure:
         return row
     verdicts = {"lung_rads": scan.lung_rads.value, "fleischner": scan.fleischner.value}
+    verdicts |= {"lung_rads_rule": scan.lung_rads.rule, "fleischner_rule": scan.fleischner.rule}
     counts = {"nodules": len(scan.standing), "undecided": scan.undecided}
     return {**row, **verdicts, **counts, "remarks": " ".join(scan.remarks)}
 

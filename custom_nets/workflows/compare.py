@@ -15,15 +15,17 @@ from custom_nets.ct.scans import Scan, find_scans, read_scan
 from custom_nets.ct.visits import check_pair, days_between, slice_thickness
 from custom_nets.detection.stages import apply_stages
 from custom_nets.errors import InputError
+from custom_nets.findings.label_map import outline_in
 from custom_nets.findings.result import Data, ScanResult
 from custom_nets.findings.saved import SavedScan, read_manifest, read_saved
-from custom_nets.findings.table import Findings
+from custom_nets.findings.table import Findings, Nodule
 from custom_nets.measuring.categories import with_density
 from custom_nets.measuring.comparison import Comparison
 from custom_nets.measuring.following import Following, Measure, Visit
 from custom_nets.measuring.stages import MeasureNodules
 from custom_nets.reports.comparison import check_free, write_comparison
 from custom_nets.reports.exports import OUTLINES
+from custom_nets.reports.summary import EARLIER_VERSION
 from custom_nets.workflows.api import NoduleDetector
 from custom_nets.workflows.bundles import ModelIdentity
 from custom_nets.workflows.results import ResultsFolder
@@ -122,13 +124,19 @@ def _measured_again(saved: SavedScan, scan: Scan, measure: Measure) -> ScanResul
     masses = result.findings.where(one.kind == "mass" for one in result.findings)
     if masses and (saved.path / OUTLINES).exists():
         labels = read_image(saved.path / OUTLINES)
-        masses = masses.with_fields(outline=[labels == one.finding for one in masses])
+        masses = masses.with_fields(outline=[outline_in(labels, one.finding) for one in masses])
     densities = {one["finding"]: one["density"] for one in saved.decisions if one.get("density")}
     # Of two marks on one nodule only the first is measured, and that must not be a rejected one.
     marks = sorted((one for one in result.findings if one.kind != "mass"), key=lambda one: one.review == "rejected")
-    nodules = measure(scan, Findings(one.with_fields(tracking_uid=one.tracked_as(result.seriesuid)) for one in marks))
+    nodules = measure(scan, Findings(_unmeasured(one, result.seriesuid) for one in marks))
     findings = (with_density(one, densities.get(one.finding, one.density)) for one in (*nodules, *masses))
-    return replace(result, findings=Findings(findings))
+    doubts = [EARLIER_VERSION] if saved.is_earlier else []
+    return replace(result, findings=Findings(findings), incomplete=(*result.incomplete, *doubts))
+
+
+def _unmeasured(one: Nodule, seriesuid: str) -> Nodule:
+    kept = {name: getattr(one, name) for name in ("finding", "side", "slice", "review", "note", "extra")}
+    return Nodule(one.x, one.y, one.z, one.diameter_mm, one.probability, tracking_uid=one.tracked_as(seriesuid), **kept)
 
 
 def _with_the_small(result: ScanResult) -> ScanResult:

@@ -115,7 +115,10 @@ def _fitted_threshold(model: Model, rate: float, scans: dict[str, Any]) -> float
     (threshold,) = Froc(outcome).thresholds(np.array([rate]))
     if not threshold <= 1:
         raise InputError(f"No threshold gives {rate:g} false positives a scan on these scans. Use more scans.")
-    threshold = math.ceil(threshold * 1e5) / 1e5
+    if len(outcome.false_marks) > rate * len(outcome.seriesuids):
+        threshold = math.ceil(threshold * 1e5) / 1e5
+    else:  # every mark may stay, so nothing speaks for a higher threshold than the model has
+        threshold = min(math.floor(threshold * 1e5) / 1e5, model.inference["displayable_configs"]["threshold"])
     false, found = ((table.probability >= threshold).sum() for table in (outcome.false_marks, outcome.nodules))
     model.calibration = (
         f"Its threshold of {threshold} gave {false} false positives in {len(outcome.seriesuids)} scans, and found "

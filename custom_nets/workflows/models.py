@@ -1,6 +1,9 @@
 """A trained model on its way from a run or a bundle into a new bundle."""
 
+import json
+import re
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +71,10 @@ class Model:
             {key: value for key, value in used.items() if key in own or key not in LOCAL_ENTRIES} | local, own
         )
         # Data, and MONAI Label's loader of its starting weights, belong to this run alone.
-        for part, key in (("train", "dataset"), ("train", "handlers"), ("validate", "dataset")):
+        for part, key in product(("train", "validate"), ("dataset", "handlers")):
             train[part][key] = own[part][key]
+        while unread := train.keys() - own.keys() - set(re.findall(r"@(\w+)", json.dumps(train))):
+            del train[unread.pop()]  # such as a list of the user's own scans
         return cls(
             folder,
             inference,

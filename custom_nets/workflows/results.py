@@ -5,14 +5,15 @@ import logging
 import os
 import shutil
 from dataclasses import replace
+from io import BufferedReader
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from custom_nets.ct.dicom_headers import Slice
 from custom_nets.ct.image_files import stored_files
-from custom_nets.ct.input_files import real
-from custom_nets.ct.lungs import mask_file
+from custom_nets.ct.input_files import InputFile, real
+from custom_nets.ct.lungs import NAMED_CHOICES, mask_file
 from custom_nets.ct.scans import ScanSource
 from custom_nets.errors import InputError
 from custom_nets.files import atomic, remove_partials, safe_name
@@ -51,7 +52,9 @@ class ResultsFolder(LockedFolder):
             raise InputError(f"{self.path} already holds a {taken[0]} from elsewhere. Choose another folder.")
         held, _ = self.read_scans()
         self._check_settings(list(held.values()))
-        pending = [source for source in sources if not self._is_finished(source, held.get(source.seriesuid))]
+        pending = [one for one in sources if one.problem or not self._is_finished(one, held.get(one.seriesuid))]
+        readable = [one for one in pending if not one.problem]  # a scan that is out of reach keeps its results
+        self._check_not_renamed(readable, [held[key] for key in held.keys() - {one.seriesuid for one in sources}])
         # A scan that failed and has since been mended can come back under another id.
         places = {place for source in sources for place in (real(source.path), *real(source.path).parents)}
         failures = {key: why for key, why in self.manifest["failures"].items() if not _is_settled(key, places)}
@@ -63,7 +66,7 @@ class ResultsFolder(LockedFolder):
         remove_partials(self.path)
         for name in SUMMARIES:  # or a killed run would leave tables that seem to cover it
             (self.path / name).unlink(missing_ok=True)
-        for source in pending:
+        for source in readable:
             self._make_way(self._folder(source.seriesuid), held.pop(source.seriesuid, None))
         for source in sources:
             saved = held.get(source.seriesuid)
@@ -88,13 +91,15 @@ class ResultsFolder(LockedFolder):
 
     def fingerprint(self, source: ScanSource) -> dict[str, str]:
         """Digests of where a scan is, and of what it and its mask hold. A path itself could name the patient."""
-        content, files, masks = hashlib.sha256(), source.files, _masks(self.settings)
-        if masks not in ("auto", "threshold", "none"):
-            files += stored_files(mask_file(Path(masks), source.seriesuid))
-        for path in files:
-            with path.open("rb") as file:
-                content.update(hashlib.file_digest(file, "sha256").digest())
-        return {"place": hashlib.sha256(bytes(real(source.path))).hexdigest(), "content": content.hexdigest()}
+        content, masks = hashlib.sha256(), _masks(self.settings)
+        paths = [] if source.slices else stored_files(source.path)
+        if masks not in NAMED_CHOICES:
+            paths += stored_files(mask_file(Path(masks), source.seriesuid))
+        own = sorted({one.file for one in source.slices}, key=lambda file: file.path)  # a zip may hold other scans too
+        for file in (*own, *(InputFile(path, path) for path in paths)):
+            with file.open() as stream:
+                content.update(hashlib.file_digest(cast(BufferedReader, stream), "sha256").digest())
+        return {"place": _place(source), "content": content.hexdigest()}
 
     def results(self) -> dict[str, ScanResult]:
         """Each finished scan's result with its review, by seriesuid."""
@@ -113,11 +118,23 @@ class ResultsFolder(LockedFolder):
             return
         before = self.manifest.get("settings", {})
         changed = [key for key, value in self.settings.items() if before.get(key) != value]
-        if all(map(_is_earlier, held)):  # whose weights and thresholds are not today's, whatever the user asks for
+        if all(
+            one.is_earlier for one in held
+        ):  # whose weights and thresholds cannot be today's
             model = (held[0].about or upgraded(held[0])[0].about).get("model", self.model)
             changed = ["model"] * (model != self.model) + ["lungs"] * (_masks(before) != _masks(self.settings))
         if changed:
             raise InputError(f"{self.path} holds results with another {' and '.join(changed)}. Choose another folder.")
+
+    def _check_not_renamed(self, sources: list[ScanSource], others: list[SavedScan]) -> None:
+        """A scan that came back under a new id would be listed twice, and be parted from its review."""
+        by_place = {saved.fingerprint["place"]: saved for saved in others}
+        for source in sources:
+            if (saved := by_place.get(_place(source))) and saved.fingerprint == self.fingerprint(source):
+                raise InputError(
+                    f"{self.path} holds {source.path} as {saved.result.seriesuid}, and it would now be called "
+                    f"{source.seriesuid}. Give scans that share an id names of their own, or choose another folder."
+                )
 
     def _is_finished(self, source: ScanSource, saved: SavedScan | None) -> bool:
         folder = self._folder(source.seriesuid)
@@ -129,12 +146,12 @@ class ResultsFolder(LockedFolder):
         if earlier["content"] != now["content"] and earlier["place"] != now["place"]:
             raise InputError(f"{folder} holds the results of another scan than {source.path}. Choose another folder.")
         # An earlier version's search is done again, unless a reader has decided on its findings.
-        return earlier["content"] == now["content"] and (bool(saved.decisions) or not _is_earlier(saved))
+        return earlier["content"] == now["content"] and (bool(saved.decisions) or not saved.is_earlier)
 
     def _make_way(self, folder: Path, saved: SavedScan | None) -> None:
         if not folder.exists():
             return
-        if (folder / REVIEW).exists() or saved is None or _is_earlier(saved):
+        if (folder / REVIEW).exists() or saved is None or saved.is_earlier:
             places = (self.path / EARLIER / f"{folder.name}-{number}" for number in count(1))
             place = next(one for one in places if not one.exists())
             place.parent.mkdir(exist_ok=True)
@@ -143,14 +160,14 @@ class ResultsFolder(LockedFolder):
             shutil.rmtree(folder)
 
 
+def _place(source: ScanSource) -> str:
+    return hashlib.sha256(bytes(real(source.path))).hexdigest()
+
+
 def _masks(settings: dict[str, Any]) -> str:
     """auto for any way of finding the lungs, none, or where their masks are."""
     lungs = settings.get("lungs", "none")
     return "auto" if lungs == "threshold" else lungs
-
-
-def _is_earlier(saved: SavedScan) -> bool:
-    return not saved.about or saved.about.get("earlier_version", False)
 
 
 def _is_settled(failed_id: str, places: set[Path]) -> bool:

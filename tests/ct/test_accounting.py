@@ -290,6 +290,7 @@ REFUSED = {
     "mip": (lambda slices: changed(slices, ImageType=["DERIVED", "SECONDARY", "AXIAL", "CT_SOM5 MIP"]), "only MIP"),
     "min_ip": (lambda slices: changed(slices, ImageType=["DERIVED", "SECONDARY", "MIN IP"]), "only MIP or MinIP"),
     "described_as_minip": (lambda slices: changed(slices, SeriesDescription="Ax MinIP 10mm"), "only MIP or MinIP"),
+    "described_in_one_word": (lambda slices: changed(slices, SeriesDescription="LungMIP"), "only MIP"),
     "enhanced_mip": (lambda slices: changed(enhanced(slices), VolumeBasedCalculationTechnique="MAX_IP"), "only MIP"),
 }
 

@@ -81,6 +81,11 @@ def test_slices_over_5_mm_are_incomplete_even_without_a_field(tmp_path):
     assert "8 mm thick" in reasons(write_slices(overlapping, tmp_path))
 
 
+def test_a_gap_that_could_hide_a_nodule_is_incomplete(tmp_path):
+    slices = slices_of(phantom())
+    assert reasons(write_slices(slices[:66] + slices[69:], tmp_path)).startswith("Up to 3.75 mm between two slices")
+
+
 def test_a_filled_lung_is_one_mass_and_is_searched(detector):
     image = chest_phantom([], scale=0.85, spacing=(1.5, 1.5, 2))
     voxels = sitk.GetArrayFromImage(image)
@@ -105,6 +110,25 @@ def test_marks_in_a_mass_merge_into_it_and_one_beside_it_stays():
     assert mass.centre == pytest.approx([-62, 12, 10], abs=2)
     assert mass.diameter_mm == pytest.approx(50, rel=0.06)
     assert [mass.outline[mass.outline.TransformPhysicalPointToIndex((-62, 12, z))] for z in (32, 39)] == [1, 0]
+
+
+def test_a_small_mark_at_its_edge_does_not_stand_for_a_large_lesion():
+    image = chest_phantom([(-62, 12, 10, 28)], scale=0.85, spacing=(1.5, 1.5, 2))
+    assert [one.kind for one in examined(image, [-62, 12, 23, 4, 0.7])["findings"]] == ["mass"]
+    assert [one.kind for one in examined(image, [-62, 12, 10, 26, 0.7])["findings"]] == ["nodule"]
+
+
+def test_marks_on_two_touching_nodules_stay_two():
+    spheres = np.array([(-62, 12, 2, 18), (-62, 12, 19, 18)])
+    image = chest_phantom(spheres, scale=0.85, spacing=(1.5, 1.5, 2))
+    assert examined(image, np.column_stack([spheres, [0.9, 0.8]]))["findings"].spheres == pytest.approx(spheres)
+
+
+def test_a_chest_is_checked_even_if_everything_is_searched():
+    detector = NoduleDetector("msa", lungs="none", threshold=1)
+    result = detector.examine(chest_phantom([(-62, 12, 10, 50)], scale=0.7, spacing=(1.5, 1.5, 2)))
+    assert (result.status, [one.kind for one in result.findings]) == ("done", ["mass"])
+    assert "left lung is missing" in detector.examine(right_lung(phantom())).incomplete[0]
 
 
 def test_a_mass_is_reported_whatever_the_threshold():

@@ -85,9 +85,21 @@ def test_categories_of_new_and_growing_nodules(change, current, category):
         (20, 20, 400, "4B"),
         (7.9, 8, 365, "4A"),  # it crossed a limit, though it has not grown
         (6, 6.5, 365, "3"),  # 27% more volume, which measuring alone can give, is no reason to step down
+        (15, 14.9, 90, "4B"),  # nor does slipping under one count
+        (8, 7.9, 180, "3"),
+        (20, 9, 365, "4A"),
         (5, 7, 486, "4A"),
         (5, 7, 487, "4B"),  # 1.5 mm a year or less is slow growth
     ],
 )
 def test_categories_that_depend_on_time(before, now, days, category):
     assert follow_up_lung_rads(change_between(nodule(before), nodule(now), THIN, days), days).value == category
+
+
+def test_a_longer_nodule_of_the_same_volume_does_not_step_down():
+    one = change_between(nodule(10, volume=500), nodule(12, volume=500), THIN, 365)
+    assert (one.change, follow_up_lung_rads(one, 365).value) == ("stable", "4A")
+
+
+def test_a_core_counts_although_the_prior_was_called_solid():
+    assert change_between(nodule(9, core_mm=4), nodule(9, "part-solid", 5.9), THIN, 365).change == "grown"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from custom_nets import InputError
 from custom_nets.ct.alignment import Alignment
 from custom_nets.ct.lungs import to_volume
 from custom_nets.ct.scans import read_scan
@@ -68,7 +69,7 @@ def test_every_fate_is_told_and_the_worst_comes_first(pair):
     comparison = follow(*pair)
     assert changes(comparison) == {name: name for name in PLACES}
     assert [one.change for one in comparison.changes] == ["grown", "new", "stable", "shrunk", "gone"]
-    assert comparison.current.findings.column("lung_rads").tolist() == ["4B", "2", "4A", "2"]
+    assert comparison.current.findings.column("lung_rads").tolist() == ["4B", "2", "4A", "3"]
     assert comparison.lung_rads == ("4B", "grown, solid, 10.0 mm")
 
 
@@ -99,6 +100,14 @@ def test_a_place_that_the_other_scan_lacks_is_not_comparable(pair):
     assert comparison.lung_rads.value == "0"
 
 
+def test_a_slab_is_registered_unless_it_is_too_thin(pair):
+    prior, current, _ = pair
+    slab = aligned(prior, replace(current, image=current.image[:, :, 25:54]))
+    assert slab.to_prior(later(PLACES["grown"])) == pytest.approx(PLACES["grown"], abs=4)
+    with pytest.raises(InputError, match="40 mm"):
+        aligned(prior, replace(current, image=current.image[:, :, 28:48]))
+
+
 def test_where_the_lungs_do_not_match_nothing_is_new(pair):
     prior, current, _ = pair
     hu = sitk.GetArrayFromImage(prior.image)
@@ -122,3 +131,4 @@ def test_pairs_are_one_to_one_even_where_the_nearest_is_another():
     second = np.array([[7, 0, 0, 6], [3, 0, 0, 6], [50, 9, 0, 6]])
     assert pair_up(first, second) == [(0, 1), (1, 0)]
     assert pair_up(first, np.zeros((0, 4))) == []
+    assert pair_up(np.array([[0, 0, 0, 60]]), np.array([[22, 0, 0, 7.5]])) == []

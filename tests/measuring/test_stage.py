@@ -61,6 +61,11 @@ def test_two_marks_on_one_nodule_give_one_whole_finding(measure):
     assert (found.probability, found.diameter_mm) == (0.9, pytest.approx(18, abs=0.7))
 
 
+def test_a_mark_just_beside_a_nodule_takes_no_part_of_it(measure):
+    whole, _ = measure(sphere_phantom([(0, 0, 0, 16)]), [[-4, 0, 0], [9.2, 0, 0]])
+    assert (whole.diameter_mm, whole.lung_rads) == (pytest.approx(16, abs=0.7), "4B")
+
+
 def test_a_mark_in_clear_lung_is_neither_lost_nor_moved_to_a_neighbour(measure):
     mark = Nodule(12, 0, 0, 5, 0.8)
     (found,) = measure(sphere_phantom([(0, 0, 0, 10)]), Findings([mark]))

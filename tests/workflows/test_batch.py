@@ -17,6 +17,7 @@ from custom_nets.findings.table import Findings
 from custom_nets.workflows.shipped import shipped_bundle
 from tests.support.dicom import slices_of, write_slices
 from tests.support.phantoms import CENTRE, NODULE, crowded_phantom, phantom
+from tests.support.results import files_of, write_results
 from tests.support.running import bundle_command, distances_to, nodules, python, read_marks, torchrun
 from tests.support.variants import right_lung, saved
 
@@ -78,6 +79,33 @@ def test_a_scan_that_changed_is_searched_again(scans, detector, tmp_path):
     detector.detect_all(scans / "a.mha", tmp_path / "out")
     detector.detect_all(saved(phantom(), scans, "a.mha"), tmp_path / "out")
     assert distances_to(read_marks(tmp_path / "out/nodules.csv"), NODULE) < 1
+
+
+def test_a_scan_that_is_out_of_reach_fails_and_keeps_its_results(scans, detector, tmp_path):
+    out = tmp_path / "out"
+    detector.detect_all(scans / "a.mha", out)
+    before = files_of(out / "a")
+    (scans / "a.mha").unlink()
+    assert list(detector.detect_all(scans / "a.mha", out).failures) == ["a"]
+    (scans / "a.mha").symlink_to("nowhere.mha")
+    assert list(detector.detect_all([scans / "a.mha", scans / "b.mha"], out).failures) == ["a"]
+    assert files_of(out / "a") == before
+    assert set(read_marks(out / "nodules.csv").seriesuid) == {"a", "b"}
+
+
+def test_a_scan_is_not_listed_again_under_a_longer_id(scans, detector, tmp_path):
+    detector.detect_all(scans / "a.mha", tmp_path / "out")
+    saved(phantom(), scans, "ben/a.mha")
+    with pytest.raises(InputError, match=r"as a, and it would now be called a\.mha"):
+        detector.detect_all(scans, tmp_path / "out")
+
+
+def test_a_zip_that_gains_a_series_keeps_the_others_results(tmp_path):
+    found, pending = {"1.2.3": [], "1.2.4": []}, []
+    for seriesuid in found:
+        write_slices(slices_of(crowded_phantom(0)[0], seriesuid), tmp_path / "in" / seriesuid)
+        pending += write_results(tmp_path / "out", shutil.make_archive(tmp_path / "all", "zip", tmp_path / "in"), found)
+    assert pending == ["1.2.3", "1.2.4"]
 
 
 def test_a_full_disk_leaves_nothing_that_looks_whole(scans, tmp_path, monkeypatch, capsys):

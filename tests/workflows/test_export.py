@@ -7,6 +7,7 @@ from monai import bundle
 
 from custom_nets import NoduleDetector
 from custom_nets.datasets.datalist import read_items
+from custom_nets.engines.run_record import read_trained_on
 from custom_nets.files import read_json, write_json
 from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.crossval import Recipe
@@ -112,3 +113,14 @@ def test_copy_gives_bundles_that_work(tmp_path):
     assert nodules("copy", "--out", tmp_path) == 0
     assert (tmp_path / "configs/fine_tune.json").is_file()
     assert NoduleDetector(tmp_path / "bundles/cann_nodule_detection").detect(phantom())
+
+
+def test_a_runs_own_handlers_and_lists_stay_behind_and_its_classifiers_scans_are_named(dataset, tmp_path):
+    stop = {"_target_": "EarlyStopHandler", "patience": 1, "score_function": "$lambda own: 0"}
+    content = {"validate#handlers": [stop], "+initialize": ["$@validate#handlers#0.set_trainer(@train#trainer)"]}
+    content |= {"patients": ["Smith_J"], "chosen": "@patients"}
+    trainer_of("two_stage", dataset, tmp_path / "run", [overlay(tmp_path, content)], **SHRUNK["msa"]).run()
+    assert nodules("export", tmp_path / "run", "--out", tmp_path / "new") == 0
+    train = (tmp_path / "new/configs/train.json").read_text()
+    assert "EarlyStopHandler" not in train and "Smith_J" not in train
+    assert read_trained_on(shipped_bundle("two_stage")) < read_trained_on(tmp_path / "new")

@@ -96,7 +96,9 @@ def _categories(result: ScanResult) -> Iterator[Dataset]:
     if any("change" in one.extra for one in result.findings):
         yield items.code(terms.LUNG_RADS, terms.category(scan_lung_rads(result, _as_stated).value))
     else:
-        yield items.code(terms.LUNG_RADS, terms.category(scan_lung_rads(result).value))
+        category, rule = scan_lung_rads(result)
+        yield items.code(terms.LUNG_RADS, terms.category(category))
+        yield items.text(terms.SUMMARY, f"The category is decided by: {rule}.")
         yield items.text(terms.FLEISCHNER, "{} ({})".format(*fleischner(result)))
     yield items.text(terms.SUMMARY, BASIS)
 

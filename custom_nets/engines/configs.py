@@ -45,7 +45,7 @@ def check_command(bundle_root: str, config_file: str) -> None:
     if not own_file.is_file():  # as under `bundle.load`, which sets no bundle_root
         return
     own, text = read_json(own_file), json.dumps(config, default=str)
-    for key in config.keys() - own.keys():
+    for key in config.keys() - own.keys() - {"finalize"}:  # MONAI itself reads that
         if f"@{key}" not in re.findall(r"@\w+", text) and (meant := difflib.get_close_matches(key, own, 1, 0.75)):
             raise InputError(f"Nothing in {config_file} reads `{key}`. Did you mean `{meant[0]}`?")
 

@@ -81,7 +81,7 @@ def test_a_killed_run_resumes_to_the_very_weights_of_an_unbroken_one(dataset, tm
         while process.poll() is None and not (tmp_path / "killed/run/checkpoint.pt").exists():
             time.sleep(0.01)
         process.kill()
-    assert weights(tmp_path / "killed/run/checkpoint.pt")["epoch"] < 4
+    assert weights(tmp_path / "killed/run/checkpoint.pt")["progress"]["epoch"] < 4
     stored = tmp_path / "killed/run/configs/resolved.json"
     assert "Resuming" in python("-m", "monai.bundle", "run", "training", "--config_file", stored, cwd="/").stderr
     whole, killed = (weights(tmp_path / name / "run/checkpoint.pt") for name in commands)

@@ -180,6 +180,20 @@ def test_a_table_of_missed_nodules_adds_to_a_review_and_vouches_for_no_other_sca
     assert [(item["seriesuid"], len(item["box"])) for item in read_items(reviewed / "out")] == [("whole", 2)]
 
 
+def test_a_measured_place_adds_the_nodule_that_a_search_missed(reviewed):
+    write_json(reviewed / "measured/detection.json", {"format_version": 2})
+    result = ScanResult("clean", Findings.of_spheres(NODULE[None]), incomplete=("It was not searched.",))
+    SavedScan(reviewed / "measured/clean", result, {}, {"threshold": None}).write_result()
+    assert not prepare(reviewed / "in", [reviewed / "results", reviewed / "measured"], reviewed / "out")
+    assert {item["seriesuid"]: len(item["box"]) for item in read_items(reviewed / "out")} == {"whole": 1, "clean": 1}
+
+
+def test_a_kept_mass_in_a_table_is_no_nodule(reviewed):
+    pd.read_csv(reviewed / "nodules.csv").assign(kind="mass").to_csv(reviewed / "nodules.csv")
+    assert not prepare(reviewed / "in", reviewed / "nodules.csv", reviewed / "out")
+    assert [(item["box"], len(item["excluded"])) for item in read_items(reviewed / "out")] == [([], 1)]
+
+
 def test_results_that_nobody_reviewed_are_refused(reviewed):
     with pytest.raises(InputError, match="No scan is fully reviewed"):
         prepare(reviewed / "in", reviewed / "results/untouched", reviewed / "out")

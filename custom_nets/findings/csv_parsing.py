@@ -13,7 +13,6 @@ import pandas as pd
 from custom_nets.errors import InputError
 
 NUMBERS = {"coordX", "coordY", "coordZ", "diameter_mm", "probability", "fold", "soft_label"}
-NUMBERS |= {"texture", "calcified", "spiculation", "malignancy"}
 DELIMITERS = ",;\t|"
 FORMULA_START = r"[=+\-@\t\r]"
 
@@ -61,7 +60,7 @@ def parse(
             raise InputError(f"{path} has two columns called {name}. Remove one.")
         if column_key(name) in keys:
             column = cells[keys.index(column_key(name))]
-            if name in NUMBERS:
+            if name in NUMBERS or name in may_be_empty:
                 table[name] = _numbers(path, name, column.dropna() if name in may_be_empty else column)
             else:
                 table[name] = _text(path, name, column, name in required)

@@ -22,7 +22,7 @@ def read_table(
 ) -> pd.DataFrame:
     """The named columns of a CSV file, indexed by line number. Coordinates are floats, and the rest stays text.
 
-    An empty cell among the numbers of a column in `may_be_empty` is NaN.
+    A column in `may_be_empty` holds numbers too, and an empty cell there is NaN.
     """
     return parse(Path(path), read_lines(Path(path)), required, optional, may_be_empty)
 

@@ -13,9 +13,9 @@ _ANGLES = np.radians(np.arange(0, 180, 2))
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
-def sizes(outline: sitk.Image) -> dict[str, Any]:
-    """The fields of a `Nodule` that its outline decides."""
-    volume, axes = volume_of(outline), axial_axes(outline)
+def sizes(outline: sitk.Image, extent: sitk.Image | None = None) -> dict[str, Any]:
+    """The fields of a `Nodule` that its outline decides. The axes are those of `extent`, if that is given."""
+    volume, axes = volume_of(outline), axial_axes(outline if extent is None else extent)
     long, short = (math.dist(*ends) for ends in axes)
     return {
         "volume_mm3": round(volume, 1),

@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 from scipy import ndimage
+from scipy.special import expit, logit
 from torch import Tensor
 from torch.nn import functional
 
@@ -18,6 +19,8 @@ from custom_nets.networks.outliner import RATINGS
 
 REACH_MM = 3
 """An outline belongs to a mark only if it comes this near, so that no finding moves to another lesion."""
+OUTLINE_LEVEL, EXTENT_LEVEL = 0.43, 0.31
+"""Where the network's probability gives the readers' volume, and their axes, on held-out training patients."""
 MAX_LOOKS = 4
 SETTLED = 0.15
 WIDENING = 1.25
@@ -32,10 +35,16 @@ Network = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Outlined:
-    """What the network saw at the world point `mark`. `ratings` holds each of `RATINGS`, from 0 to 1."""
+    """What the network saw at the world point `mark`.
+
+    Attributes:
+        extent: the outline with its doubtful rim. Readers' axes end at the tips that a smooth outline rounds off.
+        ratings: each of `RATINGS`, from 0 to 1.
+    """
 
     mark: np.ndarray
     outline: sitk.Image
+    extent: sitk.Image
     ratings: dict[str, float]
 
 
@@ -81,9 +90,9 @@ def _look(network: Network, image: sitk.Image, views: list[CloseUp], flips: tupl
     return answers
 
 
-def _part_at(mark: np.ndarray, view: CloseUp, shares: np.ndarray) -> np.ndarray:
-    """(S, S, S) the connected part over one half that is nearest to the mark. It is empty if none is within reach."""
-    parts, _ = ndimage.label(shares > 0.5)
+def _part_at(mark: np.ndarray, view: CloseUp, inside: np.ndarray) -> np.ndarray:
+    """(S, S, S) the connected part of `inside` that is nearest to the mark. It is empty if none is within reach."""
+    parts, _ = ndimage.label(inside)
     voxels = np.argwhere(parts)
     distances = np.linalg.norm(view.origin + voxels * view.step_mm - mark, axis=1)
     near = parts[tuple(voxels[distances < REACH_MM + view.step_mm / 2].T)]
@@ -92,22 +101,27 @@ def _part_at(mark: np.ndarray, view: CloseUp, shares: np.ndarray) -> np.ndarray:
 
 def _closer(view: CloseUp, shares: np.ndarray, mark: np.ndarray) -> CloseUp:
     """The view that suits what this one showed. Where it showed nothing, the nodule may be small."""
-    points = view.origin + np.argwhere(_part_at(mark, view, shares)) * view.step_mm
+    points = view.origin + np.argwhere(_part_at(mark, view, shares > 0.5)) * view.step_mm
     if not len(points):
         return CloseUp(mark, 5)
     return CloseUp(points.mean(0), min(max(WIDENING * span_of(points), 3), MAX_SPAN_MM))
 
 
 def _outlined(view: CloseUp, answers: Tensor, mark: np.ndarray) -> Outlined | None:
-    part = _part_at(mark, view, answers[0].numpy())
+    part = _part_at(mark, view, answers[0].numpy() > OUTLINE_LEVEL)
     if not part.any():
         return None
-    # The edge is placed between the network's voxels, on a finer grid.
-    shares = np.pad(np.where(part | (answers[0].numpy() <= 0.5), answers[0].numpy(), 0), 1)
+    shares = np.pad(np.where(part | (answers[0].numpy() <= OUTLINE_LEVEL), answers[0].numpy(), 0), 1)
     box = tuple(slice(along.start, along.stop + 2) for along in ndimage.find_objects(part.astype(np.uint8))[0])
-    factor = max(3, math.ceil(view.step_mm / MAX_VOXEL_MM))
-    size = [(side - 1) * factor + 1 for side in shares[box].shape]
-    fine = functional.interpolate(torch.from_numpy(shares[box])[None, None], size, mode="trilinear", align_corners=True)
     origin = view.origin + np.array([along.start - 1 for along in box]) * view.step_mm
-    outline = grid_image(largest_part(fine[0, 0].numpy() > 0.5).astype(np.uint8), origin, view.step_mm / factor)
-    return Outlined(mark, outline, dict(zip(RATINGS, answers[1:, 0, 0, 0].tolist(), strict=True)))
+    outline, extent = (_over(level, shares[box], origin, view.step_mm) for level in (OUTLINE_LEVEL, EXTENT_LEVEL))
+    return Outlined(mark, outline, extent, dict(zip(RATINGS, answers[1:, 0, 0, 0].tolist(), strict=True)))
+
+
+def _over(level: float, shares: np.ndarray, origin: np.ndarray, step_mm: float) -> sitk.Image:
+    """The largest part over a level, on a finer grid. The odds are scaled first, so that a sure edge does not move."""
+    scaled = torch.from_numpy(expit(logit(shares) - logit(level)))
+    factor = max(3, math.ceil(step_mm / MAX_VOXEL_MM))
+    size = [(side - 1) * factor + 1 for side in shares.shape]
+    fine = functional.interpolate(scaled[None, None], size, mode="trilinear", align_corners=True)[0, 0].numpy()
+    return grid_image(largest_part(fine > 0.5).astype(np.uint8), origin, step_mm / factor)

@@ -66,7 +66,7 @@ def _nodule(nodule: Nodule, image: sitk.Image, found: Outlined | None) -> Nodule
         return nodule
     outline, hu = found.outline, values_within(found.outline, image)
     x, y, z = points_of(outline).mean(0).round(3)
-    fields = sizes(outline) | rated(outline, hu, found.ratings)
+    fields = sizes(outline, found.extent) | rated(outline, hu, found.ratings)
     return nodule.with_fields(x=x, y=y, z=z, outline=outline, mean_hu=float(round(hu.mean())), **fields)
 
 

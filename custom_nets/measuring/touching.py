@@ -59,4 +59,7 @@ def _without(one: Outlined, other: Outlined, where: np.ndarray | bool = True) ->
     mask = sitk.GetArrayFromImage(one.outline) > 0
     kept = ~(on_grid_of(one.outline, other.outline)[mask] & where)
     mask[mask.copy()] = kept
-    return replace(one, outline=like(one.outline, largest_part(mask))) if kept.mean() >= LEAST_KEPT else None
+    if kept.mean() < LEAST_KEPT:
+        return None
+    rest = like(one.outline, largest_part(mask))
+    return one if kept.all() else replace(one, outline=rest, extent=rest)

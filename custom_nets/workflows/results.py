@@ -118,9 +118,7 @@ class ResultsFolder(LockedFolder):
             return
         before = self.manifest.get("settings", {})
         changed = [key for key, value in self.settings.items() if before.get(key) != value]
-        if all(
-            one.is_earlier for one in held
-        ):  # whose weights and thresholds cannot be today's
+        if all(one.is_earlier for one in held):  # whose weights and thresholds cannot be today's
             model = (held[0].about or upgraded(held[0])[0].about).get("model", self.model)
             changed = ["model"] * (model != self.model) + ["lungs"] * (_masks(before) != _masks(self.settings))
         if changed:

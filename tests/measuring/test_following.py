@@ -68,7 +68,7 @@ def test_places_are_carried_both_ways(pair):
 def test_every_fate_is_told_and_the_worst_comes_first(pair):
     comparison = follow(*pair)
     assert changes(comparison) == {name: name for name in PLACES}
-    assert [one.change for one in comparison.changes] == ["grown", "new", "stable", "shrunk", "gone"]
+    assert [one.change for one in comparison.changes] == ["grown", "new", "shrunk", "stable", "gone"]
     assert comparison.current.findings.column("lung_rads").tolist() == ["4B", "2", "4A", "3"]
     assert comparison.lung_rads == ("4B", "grown, solid, 10.0 mm")
 

@@ -29,7 +29,7 @@ def test_one_voxel_is_as_wide_as_itself():
 
 def test_one_outline_round_two_marked_nodules_is_cut_at_its_waist():
     both = outline((np.sqrt((X + 4) ** 2 + Y**2 + Z**2) < 5) | (np.sqrt((X - 3.5) ** 2 + Y**2 + Z**2) < 3))
-    found, repeats = separated([Outlined(CENTRE + np.array([x, 0, 0]), both, {}) for x in (-4, 3.5)])
+    found, repeats = separated([Outlined(CENTRE + np.array([x, 0, 0]), both, both, {}) for x in (-4, 3.5)])
     assert not repeats
     assert [sizes(one.outline)["diameter_mm"] for one in found] == pytest.approx([10, 6], abs=0.15)
     assert not np.any(np.array(found[0].outline & found[1].outline))

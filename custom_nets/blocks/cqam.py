@@ -11,12 +11,22 @@ from custom_nets.blocks.conv import safely_convolved
 from custom_nets.blocks.windows import join_windows, split_windows
 
 
+def _maximum(values: Tensor, axis: int) -> Tensor:
+    """A processor's `amax` is slow in bfloat16, where folding the axis in halves takes a quarter of the time."""
+    if values.dtype != torch.bfloat16 or not values.is_cpu or values.shape[axis] == 1:
+        return values.amax(axis, keepdim=True)
+    while values.shape[axis] > 1:
+        half = (values.shape[axis] + 1) // 2
+        values = torch.maximum(values.narrow(axis, 0, half), values.narrow(axis, -half, half))
+    return values
+
+
 class _Maximum(torch.autograd.Function):
     """`amax` whose backward pass skips the count of ties: equal maxima each get the whole gradient."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, axis: int) -> Tensor:
-        maximum = values.amax(axis, keepdim=True)
+        maximum = _maximum(values, axis)
         ctx.save_for_backward(values, maximum)
         return maximum
 
@@ -31,7 +41,7 @@ def z_pool(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     if not torch.jit.is_scripting() and values.requires_grad:
         maximum = _Maximum.apply(values, axis)
     else:
-        maximum = values.amax(axis, keepdim=True)
+        maximum = _maximum(values, axis)
     return maximum, values.sum(axis, keepdim=True) / values.shape[axis]
 
 

@@ -104,3 +104,9 @@ def test_gate_scales_the_encoder_by_one_coefficient_a_voxel():
 def test_fast_convolution_equals_pytorchs():
     conv, features = Conv3d(3, 5, 3, 2, 1), torch.randn(1, 3, 6, 7, 8)
     torch.testing.assert_close(conv(features), functional.conv3d(features, conv.weight, conv.bias, 2, 1))
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 6, 7, 32])
+def test_the_maximum_is_exact_in_bfloat16(length):
+    values = torch.randn(4, length, 5).bfloat16()
+    assert torch.equal(z_pool(values, 1)[0], values.amax(1, keepdim=True))

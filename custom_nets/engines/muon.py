@@ -18,6 +18,7 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        hidden: dict[Tensor, Tensor] = {}  # so that AdamW passes these by
         for group in self.param_groups:
             for weight in (one for one in group["params"] if one.ndim > 2 and one.grad is not None):
                 # Adam's loader of a checkpoint wants a step in every state.
@@ -25,8 +26,11 @@ class Muon(torch.optim.AdamW):
                 ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(_orthogonal(ahead).view(weight.shape), alpha=0.2 * group["lr"] * max(ahead.shape) ** 0.5)
-                weight.grad = None  # so that AdamW passes it by
-        return super().step(closure)
+                hidden[weight], weight.grad = weight.grad, None
+        loss = super().step(closure)
+        for weight, gradient in hidden.items():
+            weight.grad = gradient
+        return loss
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

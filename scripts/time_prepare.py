@@ -9,20 +9,24 @@ from time import perf_counter
 from custom_nets.ct.image_files import write_image
 from custom_nets.datasets.datalist import DATALIST
 from custom_nets.datasets.phantom import chest_phantom
+from custom_nets.workflows.shipped import shipped_bundle
 
 NODULE = (-33, 12, 12, 8)
 SIDE = 48
+BUNDLE = shipped_bundle("msa")
 # The peak that getrusage gives would include this process's own.
 PROGRAM = """
-import time
-from custom_nets.cli.main import main
-assert not main()
+import runpy, sys, time
+try:
+    runpy.run_module(sys.argv.pop(1), run_name="__main__")
+except SystemExit as end:
+    assert not end.code
 print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
 def timed(*arguments: object) -> str:
-    """One command in a process of its own, with its start-up."""
+    """A module with its arguments, in a process of its own, with its start-up."""
     start = perf_counter()
     printed = subprocess.run([sys.executable, "-c", PROGRAM, *map(str, arguments)], capture_output=True, check=True)
     *_, cpu_seconds, kilobytes = printed.stdout.split()
@@ -41,8 +45,12 @@ def main() -> None:
                 rows.append(",".join(map(str, [f"cube{number}", *NODULE])))
             table.write_text("\n".join(rows))
             for run in ("first", "resumed"):
-                print(count, run, timed("prepare", images, "--annotations", table, "--lungs", "none", "--out", out))
-                (out / DATALIST).unlink()
+                (out / DATALIST).unlink(missing_ok=True)
+                options = ["--annotations", table, "--lungs", "none", "--out", out]
+                print(count, run, timed("custom_nets.cli", "prepare", images, *options))
+            options = [f"--config_file={BUNDLE}/configs/train.json", f"--bundle_root={BUNDLE}", f"--dataset_dir={out}"]
+            options += [f"--output_dir={scratch}/run", "--val_fold=-1", "--steps=1", "--steps_per_epoch=1"]
+            print(count, "a run of one step", timed("monai.bundle", "run", "training", *options))
 
 
 if __name__ == "__main__":

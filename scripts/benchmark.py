@@ -29,7 +29,7 @@ from scripts.peer import peer_seconds_per_litre
 from scripts.plain import plainly
 from tests.support.label import infer, label_server
 
-FURTHER_SCANS = 3
+FURTHER_SCANS = 8
 
 
 def seconds(work: Callable[..., Any], *arguments: Any) -> float:

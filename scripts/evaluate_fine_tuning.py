@@ -23,10 +23,11 @@ from custom_nets.scoring.froc import Froc
 from custom_nets.scoring.matching import Outcome
 from custom_nets.workflows.bundles import INFERENCE, WEIGHTS, load_config
 from custom_nets.workflows.shipped import shipped_bundle, shipped_root
-from scripts.degrading import noisy
+from scripts.degrading import noisy, thick
 
 BUNDLE = shipped_bundle("msa")
 THRESHOLD = read_json(BUNDLE / INFERENCE)["displayable_configs"]["threshold"]
+SHIFTS = {"noisy": noisy, "thick": thick}
 SIZE_LIMITS = (0, 5, 20, np.inf)
 
 
@@ -70,18 +71,18 @@ def keeps(sets: str, sample: str, lesions_csv: str, **entries: Any) -> None:
             print(name, "lesions, whether reported, and the detector's own score:", json.dumps(best))
 
 
-def _noisy_items(items: list[Item], folder: Path, rng: np.random.Generator) -> list[Item]:
+def _shifted(items: list[Item], shift: str, folder: Path, rng: np.random.Generator) -> list[Item]:
     for item in items:
-        np.save(folder / Path(item["image"]).name, noisy(np.load(item["image"]), rng))
+        np.save(folder / Path(item["image"]).name, SHIFTS[shift](np.load(item["image"]), rng))
     return [item | {"image": str(folder / Path(item["image"]).name)} for item in items]
 
 
-def learns(sets: str, **entries: Any) -> None:
-    """Tune on noisy copies of the training scans with pasted nodules, then score noisy validation data."""
+def learns(sets: str, shift: str, **entries: Any) -> None:
+    """Tune on noisy or thick copies of the training scans with pasted nodules, then score such validation data."""
     rng = np.random.default_rng(0)
     with TemporaryDirectory() as work:
         training, cubes, scans = (
-            _noisy_items(read_items(f"{sets}/{name}"), Path(work), rng)
+            _shifted(read_items(f"{sets}/{name}"), shift, Path(work), rng)
             for name in ("pasted-scans", "val-cubes", "val-scans")
         )
         for name, weights in fine_tuned(Path(work, "run"), **{"train#dataset#data": training}, **entries).items():

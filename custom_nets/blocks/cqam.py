@@ -12,7 +12,7 @@ from custom_nets.blocks.windows import join_windows, split_windows
 
 
 def _maximum(values: Tensor, axis: int) -> Tensor:
-    """A processor's `amax` is slow in bfloat16, where folding the axis in halves takes a quarter of the time."""
+    """A processor's `amax` is slow in bfloat16, where folding the axis in halves is up to seven times as fast."""
     if values.dtype != torch.bfloat16 or not values.is_cpu or values.shape[axis] == 1:
         return values.amax(axis, keepdim=True)
     while values.shape[axis] > 1:

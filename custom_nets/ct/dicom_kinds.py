@@ -6,6 +6,7 @@ import numpy as np
 import pydicom
 
 CT, SCOUT, PROJECTION, CAPTURE = "CT", "scout", "MIP or MinIP", "captured"
+# A word of its own, or a capital after a small letter, as in LungMIP.
 _PROJECTION = re.compile(r"((?<![A-Z])|(?-i:(?<=[a-z])(?=M)))(M|MIN.?|MAX.?)IPS?(?![A-Z])", re.IGNORECASE)
 
 

@@ -1,4 +1,4 @@
-"""On which of a scan's slices a point lies."""
+"""A scan's slices: how thick and how far apart they are, and on which a point lies."""
 
 from contextlib import suppress
 

@@ -1,7 +1,6 @@
 """The stage that turns the lung field's dense lesions into findings, one for each."""
 
 import math
-from itertools import combinations
 from typing import cast
 
 import numpy as np
@@ -28,7 +27,7 @@ GROWTH_STEPS = 3
 class ReportMasses(Transform):
     """Adds a finding of the kind mass for each large lesion, whatever the threshold, and merges the marks in a lesion.
 
-    A smaller lesion with overlapping marks in it is one nodule.
+    In a smaller lesion, marks that overlap become one nodule.
     """
 
     def __call__(self, data: Data) -> Data:
@@ -48,10 +47,11 @@ def _merged(findings: Findings, lesion: Nodule) -> Findings:
     if lesion.diameter_mm >= (MASS_MM if marked else UNMARKED_MASS_MM):
         probability = max(one.probability for one in (lesion, *marks))
         return Findings((*others, lesion.with_fields(probability=probability)))
-    if any(_overlap(*pair) for pair in combinations(marks, 2)):  # each saw a part, so none is the whole
+    partial = [any(_overlap(one, other) for other in marks if other is not one) for one in marks]
+    if parts := marks.where(partial):  # each saw a part, so none has the place or size of the whole
         whole = {"x": lesion.x, "y": lesion.y, "z": lesion.z}
-        diameter = max(lesion.diameter_mm, marks[0].diameter_mm)
-        return Findings((*others, marks[0].with_fields(**whole, diameter_mm=diameter)))
+        merged = parts[0].with_fields(**whole, diameter_mm=max(lesion.diameter_mm, parts[0].diameter_mm))
+        return Findings((*others, *marks.where(np.logical_not(partial)), merged))
     return findings
 
 

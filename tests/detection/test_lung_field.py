@@ -118,10 +118,29 @@ def test_a_small_mark_at_its_edge_does_not_stand_for_a_large_lesion():
     assert [one.kind for one in examined(image, [-62, 12, 10, 26, 0.7])["findings"]] == ["nodule"]
 
 
+def marks_in_one_lesion(spheres, marks):
+    """The findings if the field takes these spheres for one lesion, which the shipped one does only for larger ones."""
+
+    def paint(data):
+        field = data["lung_field"]
+        world = field.origin + 3 * np.moveaxis(np.indices(field.hu.shape), 0, -1)
+        for *centre, diameter in spheres:
+            field.lesion[np.linalg.norm(world - centre, axis=-1) < diameter / 2 + 1] = 1
+        assert len(field.lesions(1.5)) == 1
+        return data
+
+    return examined(chest_phantom(spheres, scale=0.85, spacing=(1.5, 1.5, 2)), marks, [paint])["findings"]
+
+
 def test_marks_on_two_touching_nodules_stay_two():
     spheres = np.array([(-62, 12, 2, 18), (-62, 12, 19, 18)])
-    image = chest_phantom(spheres, scale=0.85, spacing=(1.5, 1.5, 2))
-    assert examined(image, np.column_stack([spheres, [0.9, 0.8]]))["findings"].spheres == pytest.approx(spheres)
+    assert marks_in_one_lesion(spheres, np.column_stack([spheres, [0.9, 0.8]])).spheres == pytest.approx(spheres)
+
+
+def test_overlapping_marks_merge_and_do_not_swallow_a_neighbour():
+    marks = [(-64, 12, 2, 14, 0.9), (-60, 12, 0, 14, 0.7), (-62, 12, 16, 12, 0.8)]
+    found = marks_in_one_lesion([(-62, 12, 2, 18), (-62, 12, 16, 12)], marks)
+    assert sorted(found.column("probability")) == [0.8, 0.9]
 
 
 def test_a_chest_is_checked_even_if_everything_is_searched():

@@ -4,8 +4,9 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
+from custom_nets.ct.closeups import points_of
 from custom_nets.ct.frames import affine_of, image_from
-from custom_nets.findings.label_map import label_map
+from custom_nets.findings.label_map import label_map, outline_in
 from custom_nets.findings.table import Findings
 from tests.support.outlines import ball
 
@@ -47,3 +48,13 @@ def test_no_finding_is_painted_over():
     findings = Findings([ball((0, 0, 0), 4, 1), ball((0, 0, 0), 4, 2), ball((0, 0, 0), 15, 3), ball((9, 9, 0), 4, 4)])
     labels = label_map(grid(np.eye(3)), findings)
     assert np.unique(sitk.GetArrayFromImage(labels)).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_an_outline_is_cut_from_a_label_map_and_stays_in_its_place():
+    labels = sitk.Image(40, 30, 20, sitk.sitkUInt8)
+    labels.SetOrigin((5, -7, 90)), labels.SetSpacing((0.5, 1, 2))
+    labels[10:14, 3:9, 15:17] = 2
+    outline = outline_in(labels, 2)
+    assert outline.GetSize() == (6, 8, 4)
+    assert points_of(outline) == pytest.approx(points_of(labels))
+    assert outline_in(labels, 1) is None

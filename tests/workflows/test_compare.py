@@ -118,6 +118,18 @@ def test_a_review_is_respected_and_an_earlier_comparison_replaced(folder, detect
         compare(other, folder / "b", detector=detector, **stored)
 
 
+def test_a_search_by_the_earlier_version_is_not_called_clean_and_rejected_findings_stay(folder, detector, tmp_path):
+    detector.detect_all(folder / "b", tmp_path)
+    (saved,) = read_saved(tmp_path).values()
+    found = saved.result.findings
+    number = near(found, later(PLACES["new"])).finding
+    replace(saved, decisions=(decision(found, number, {"review": "rejected"}),)).write_review()
+    replace(saved, about=saved.about | {"earlier_version": True}).write_result()
+    current = compare(folder / "a", folder / "b", current_results=tmp_path, detector=detector).current
+    assert any("0.1.0" in reason for reason in current.incomplete)
+    assert [one.finding for one in current.findings if one.review == "rejected"] == [number]
+
+
 def test_equal_dates_give_no_doubling_time_and_other_ids_can_be_let_through(images, detector, tmp_path):
     scans = [
         dicom(one, tmp_path / name, StudyDate="20000101", PatientID=name)

@@ -36,28 +36,28 @@ def graded_nodules(cubes: Path, volumes: pd.DataFrame) -> pd.DataFrame:
     return nodules.assign(soft_label=readers.map(SOFT_LABEL_BY_READERS))
 
 
-def write_pasted_scans(sample: Path, work: Path, folder: Path) -> None:
-    """Lay out a copy of the training scans, with nodules pasted in, as the sample's own folders are."""
+def write_pasted_scans(scans: Path, sample: Path, work: Path, folder: Path) -> None:
+    """Lay out a copy of a folder of scans that `work` holds prepared, with nodules pasted in."""
     cubes = map(LabelledScan, read_items(work / "train-cubes"))
     donors = [found for cube in cubes if (found := donor(cube, sample / "train-cubes/masks"))]
     (folder / "images").mkdir(parents=True)
     rng, tables = np.random.default_rng(0), []
-    for scan in map(LabelledScan, read_items(work / "train-scans")):
+    for scan in map(LabelledScan, read_items(work / scans.name)):
         (volume, rows), name = pasted(scan, donors, rng), f"{scan.seriesuid}-pasted"
         sitk.WriteImage(grid_image(volume.hu, volume.origin), folder / "images" / f"{name}.mha")
         tables.append(pd.DataFrame(rows, columns=[*SPHERE, "soft_label"]).assign(seriesuid=name))
     pd.concat(tables).to_csv(folder / "annotations.csv", index=False)
-    excluded = pd.read_csv(sample / "train-scans/annotations_excluded.csv")
+    excluded = pd.read_csv(scans / "annotations_excluded.csv")
     excluded.assign(seriesuid=excluded.seriesuid + "-pasted").to_csv(folder / "annotations_excluded.csv", index=False)
 
 
-def prepare_group(folder: Path, work: Path, annotations: Path | None = None) -> None:
+def prepare_group(folder: Path, work: Path, annotations: Path | None = None, lungs: str = "threshold") -> None:
     failures = prepare(
         folder / "images",
         annotations or folder / "annotations.csv",
         work / folder.name,
         excluded=folder / "annotations_excluded.csv",
-        lungs="none" if "cubes" in folder.name else "threshold",
+        lungs="none" if "cubes" in folder.name else lungs,
         groups=work / "groups.csv",
     )
     if failures:
@@ -67,14 +67,15 @@ def prepare_group(folder: Path, work: Path, annotations: Path | None = None) -> 
 def main(sample: str, volumes_csv: str, work: str) -> None:
     volumes, source, out = pd.read_csv(volumes_csv), Path(sample), Path(work)
     out.mkdir(parents=True, exist_ok=True)
-    groups = volumes.rename(columns={"name": "seriesuid"})[["seriesuid", "patient"]]
+    unlabelled = [path.name.removesuffix(".nii.gz") for path in (source / "unlabelled-scans/images").iterdir()]
+    groups = pd.DataFrame({"seriesuid": [*volumes.name, *unlabelled], "patient": [*volumes.patient, *unlabelled]})
     pd.concat([groups, groups.assign(seriesuid=groups.seriesuid + "-pasted")]).to_csv(out / "groups.csv", index=False)
     graded = graded_nodules(source / "train-cubes", volumes[volumes.group == "train-cubes"])
     graded.to_csv(out / "graded.csv", index=False)
     prepare_group(source / "train-cubes", out, out / "graded.csv")
     for group in ("train-scans", "val-cubes", "val-scans"):
         prepare_group(source / group, out)
-    write_pasted_scans(source, out, out / "made/pasted-scans")
+    write_pasted_scans(source / "train-scans", source, out, out / "made/pasted-scans")
     prepare_group(out / "made/pasted-scans", out)
 
 

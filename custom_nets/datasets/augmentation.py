@@ -27,7 +27,10 @@ class Augmentation:
         noise_hu: greatest standard deviation of added noise.
         grain_hu: the same for noise that is smooth within a slice, as a low-dose scan's is.
         gain: greatest relative change of contrast against air.
-        thick_share: share of crops that imitate slices of 2 to 5 mm.
+        thick_share: share of crops that imitate thick slices.
+        thick_mm: the thinnest and the thickest of those.
+        nodule_bias: a crop at a nodule gets thick slices or grain this many times as often as another. Above 1, a
+            network that is in doubt on a poor scan leans to a mark, at the cost of some false ones there.
     """
 
     zoom: Sequence[float] = (1, 1)
@@ -39,6 +42,8 @@ class Augmentation:
     grain_hu: float = 0
     gain: float = 0
     thick_share: float = 0
+    thick_mm: Sequence[float] = (2, 5)
+    nodule_bias: float = 1
 
     def pose(self, rng: np.random.Generator) -> np.ndarray:
         """A `Crop.matrix`."""
@@ -48,13 +53,14 @@ class Augmentation:
             1 / zoom, rng.random(3) - 0.5
         )
 
-    def appearance(self, hu: Tensor, rng: np.random.Generator) -> Tensor:
+    def appearance(self, hu: Tensor, rng: np.random.Generator, at_nodule: bool = False) -> Tensor:
         """A (S, S, S) crop in Hounsfield units, as another scanner or protocol might show it. Nothing moves."""
-        if rng.random() < self.thick_share:
+        bias = self.nodule_bias if at_nodule else 1
+        if rng.random() < self.thick_share * bias:
             columns = hu.reshape(1, -1, hu.shape[-1])
-            slices = functional.adaptive_avg_pool1d(columns, round(hu.shape[-1] / rng.uniform(2, 5)))
+            slices = functional.adaptive_avg_pool1d(columns, round(hu.shape[-1] / rng.uniform(*self.thick_mm)))
             hu = functional.interpolate(slices, hu.shape[-1], mode="linear").reshape(hu.shape)
-        if self.grain_hu and rng.random() < GRAIN_SHARE:
+        if self.grain_hu and rng.random() < GRAIN_SHARE * bias:
             grain = _blurred(torch.from_numpy(rng.random(hu.shape, np.float32)).sub_(0.5), axes=(0, 1))
             hu = hu.add(grain, alpha=rng.uniform(0, self.grain_hu) / GRAIN_DEVIATION)
         if self.noise_hu and rng.random() < 0.5:

@@ -45,7 +45,7 @@ class _RandCrops(Transform, RandomizableTrait):
 
     def _pixels(self, crop: Crop, place: Place, rng: np.random.Generator) -> Tensor:
         hu = crop.cut(place.scan.volume(), self.intensity)
-        return self.intensity.scaled(self.augmentation.appearance(hu, rng))
+        return self.intensity.scaled(self.augmentation.appearance(hu, rng, place.soft_label > 0))
 
 
 class RandMosaic(_RandCrops):

@@ -25,6 +25,7 @@ class Layout:
         pool_first: each stage starts with its max pool (MSA), or else ends with it (CANN's Table 1).
         attention_window: side in input voxels of the cubes in which attention pools; None pools whole axes.
         cqam_kernel: kernel size of CQAM's convolutions.
+        first_width: channels of the stem's first convolution, if not `stem_width`.
     """
 
     block: str
@@ -35,6 +36,7 @@ class Layout:
     pool_first: bool = True
     attention_window: int | None = None
     cqam_kernel: int = 7
+    first_width: int | None = None
 
     def window(self, stride: int) -> int | None:
         """The attention window in cells of `stride` voxels."""
@@ -58,7 +60,8 @@ class Encoder(nn.Module):
         super().__init__()
         self.stem_stride, self.pool_first = layout.stem_stride, layout.pool_first
         width, stride = layout.stem_width, layout.stem_stride
-        self.stem = nn.Sequential(*post_activated(1, width, stride), *post_activated(width, width))
+        first = layout.first_width or width
+        self.stem = nn.Sequential(*post_activated(1, first, stride), *post_activated(first, width))
         self.pool = MaxPool3d(2)
         self.stages = nn.ModuleList()
         self.widths: dict[int, int] = {}

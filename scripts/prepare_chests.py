@@ -12,9 +12,10 @@ import pandas as pd
 import SimpleITK as sitk
 from scipy import ndimage
 
-from custom_nets.ct.frames import grid_image, resample, world_bounds
+from custom_nets.ct.frames import grid_image, world_bounds
 from custom_nets.ct.image_files import read_image, write_image
 from custom_nets.ct.regions import MASK_SPACING_MM
+from custom_nets.ct.resampling import resample
 from custom_nets.ct.threshold_mask import air_filled_lungs
 from custom_nets.datasets.phantom import chest_phantom
 from scripts import other_anatomy

@@ -12,9 +12,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_nets.ct.frames import AIR_HU, affine_of, grid_image, image_from, resample, world_bounds
+from custom_nets.ct.frames import AIR_HU, affine_of, grid_image, image_from, world_bounds
 from custom_nets.ct.image_files import read_image
 from custom_nets.ct.lungs import search_region
+from custom_nets.ct.resampling import resample
 from custom_nets.ct.scans import read_scan
 
 TISSUE_HU, FIELD_MM, NODULES = 50, 10.0, 36

@@ -4,12 +4,17 @@ A command that goes on past a bad scan returns the reasons, by seriesuid.
 """
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from custom_nets.cli.light_import import import_monai_lightly
 from custom_nets.cli.printing import print_comparison, print_crossval, print_results, print_scores
 from custom_nets.errors import InputError
 from custom_nets.workflows.shipped import shipped_root
+
+if TYPE_CHECKING:
+    from custom_nets.workflows.api import NoduleDetector
 
 
 def demo(out: Path) -> dict[str, str]:
@@ -22,17 +27,29 @@ def demo(out: Path) -> dict[str, str]:
 
 
 def detect(scans: list[Path], out: Path, identify: bool = False, **options: Any) -> dict[str, str]:
-    from custom_nets.engines.distributed import is_first
-    from custom_nets.workflows.api import NoduleDetector
+    from custom_nets.ct.read_ahead import find_and_read_first
 
-    result = NoduleDetector(**options).detect_all(scans, out, identify)
+    with ThreadPoolExecutor(1) as loader:
+        detector, sources = loader.submit(_detector, **options), find_and_read_first(scans)
+    result = detector.result().detect_sources(sources, out, identify)
+
+    from custom_nets.engines.distributed import is_first
+
     if not is_first():
         return {}
     print_results(result.results, result.failures, out)
     return result.failures
 
 
+def _detector(**options: Any) -> "NoduleDetector":
+    import_monai_lightly()
+    from custom_nets.workflows.api import NoduleDetector
+
+    return NoduleDetector(**options)
+
+
 def measure(scans: list[Path], marks: list[str], out: Path, model: str, identify: bool) -> dict[str, str]:
+    import_monai_lightly()
     from custom_nets.workflows.measure import NoduleMeasurer
 
     result = NoduleMeasurer(model).measure_all(scans, marks, out, identify)
@@ -41,10 +58,10 @@ def measure(scans: list[Path], marks: list[str], out: Path, model: str, identify
 
 
 def compare(out: Path, model: str, threshold: float | None, **arguments: Any) -> None:
-    from custom_nets.workflows.api import NoduleDetector
+    detector = _detector(model=model, threshold=threshold)
     from custom_nets.workflows.compare import compare
 
-    print_comparison(compare(out=out, detector=NoduleDetector(model, threshold=threshold), **arguments))
+    print_comparison(compare(out=out, detector=detector, **arguments))
     print("Report:", out / "report.html")
 
 

@@ -107,7 +107,7 @@ def _header(file: InputFile, dataset: pydicom.Dataset) -> Header | None:
     sop_class = text_of(dataset, "SOPClassUID") or text_of(dataset.file_meta, "MediaStorageSOPClassUID")
     if sop_class == MediaStorageDirectoryStorage:
         return None
-    if max(dataset.keys(), default=0) < _SERIES_GROUP:
+    if max(map(int, dataset.keys()), default=0) < _SERIES_GROUP:
         raise EOFError
     kind, frames = kind_of(dataset), int(dataset.get("NumberOfFrames") or 1)
     slices = _slices(file, dataset, frames) if kind == CT else []

@@ -96,49 +96,6 @@ def world_bounds(image: sitk.Image) -> np.ndarray:
     return np.stack([world.min(0), world.max(0)])
 
 
-def resample(
-    image: sitk.Image, bounds: np.ndarray, spacing: float, outside: float = AIR_HU, pixel_type: int = sitk.sitkInt16
-) -> tuple[np.ndarray, np.ndarray]:
-    """Interpolate the part of `image` within the world `bounds` on a grid along the LPS axes.
-
-    The grid is fixed in the world, so the way in which a scan was stored or padded does not move it. Along an axis
-    that has the right spacing already it keeps the scan's own samples, which are then not blurred.
-
-    Returns:
-        The (X, Y, Z) voxels, and the world position of the first.
-    """
-    affine = affine_of(image)
-    on_grid = np.isclose(np.abs(affine[:3, :3]).max(1), spacing, atol=1e-4)
-    phase = np.where(on_grid, affine[:3, 3] % spacing, 0)
-    first, last = np.ceil((bounds[0] - phase) / spacing), np.floor((bounds[1] - phase) / spacing)
-    origin, size = first * spacing + phase, np.maximum(last - first + 1, 1).astype(int)
-    grid = sitk.Resample(
-        image,
-        size.tolist(),
-        outputOrigin=origin.tolist(),
-        outputSpacing=(spacing,) * 3,
-        outputDirection=np.eye(3).ravel().tolist(),
-        defaultPixelValue=outside,
-        outputPixelType=pixel_type,
-    )
-    return sitk.GetArrayFromImage(grid).T, origin
-
-
-def plane_stack(image: sitk.Image, centre: np.ndarray, steps: np.ndarray, size: tuple[int, int, int]) -> np.ndarray:
-    """(planes, rows, columns) of an image round the world point `centre`.
-
-    Args:
-        steps: (3, 3) world steps, as columns, to the next column, row and plane.
-        size: columns, rows and planes.
-    """
-    affine = np.eye(4)
-    affine[:3] = np.column_stack([steps, centre - steps @ (np.array(size) - 1) / 2])
-    grid = image_from(np.zeros(size[::-1], np.uint8), affine)
-    return sitk.GetArrayFromImage(
-        sitk.Resample(image, grid, defaultPixelValue=AIR_HU, outputPixelType=sitk.sitkFloat32)
-    )
-
-
 def grid_image(voxels: np.ndarray, origin: np.ndarray, spacing: float = SPACING_MM) -> sitk.Image:
     """(X, Y, Z) voxels along the LPS axes as an image."""
     return image_from(voxels.T, grid_affine(origin, spacing))

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
-from custom_nets.ct.frames import AIR_HU, SPACING_MM, Volume, grid_affine, resample, world_bounds
+from custom_nets.ct.frames import AIR_HU, SPACING_MM, Volume, grid_affine, world_bounds
 from custom_nets.ct.image_files import ENDINGS, read_image
 from custom_nets.ct.regions import MASK_SPACING_MM, Region, grown
+from custom_nets.ct.resampling import resample
 from custom_nets.ct.scans import Scan
 from custom_nets.ct.threshold_mask import air_filled_lungs
 from custom_nets.errors import InputError
@@ -27,7 +27,7 @@ def search_region(scan: Scan, lungs: str | Path = "auto") -> Region:
     bounds = world_bounds(scan.image)
     if lungs == "threshold":
         hu, origin = resample(scan.image, bounds, MASK_SPACING_MM)
-        mask = air_filled_lungs(np.ascontiguousarray(hu))
+        mask = air_filled_lungs(hu)
         if not mask.any():
             raise InputError(
                 f"The threshold mask finds no air-filled lung in {scan.name}. For hazy or very dark lungs, use the "
@@ -35,7 +35,7 @@ def search_region(scan: Scan, lungs: str | Path = "auto") -> Region:
             )
     else:
         path = mask_file(Path(lungs), scan.seriesuid)
-        share, origin = resample(read_image(path) > 0, bounds, MASK_SPACING_MM, 0, sitk.sitkFloat32)
+        share, origin = resample(read_image(path) > 0, bounds, MASK_SPACING_MM, 0, np.float32)
         mask = share > 0
         if not mask.any():
             raise InputError(f"The mask {path} marks nothing within {scan.name}. Give that scan's own lung mask.")
@@ -49,7 +49,7 @@ def volume_around(scan: Scan, region: Region | None) -> Volume:
         low, high = region.bounds()
         bounds = np.stack([np.maximum(bounds[0], low - CONTEXT_MM), np.minimum(bounds[1], high + CONTEXT_MM)])
     hu, origin = resample(scan.image, bounds, SPACING_MM)
-    return Volume(np.maximum(hu, AIR_HU, order="C"), None, grid_affine(origin))
+    return Volume(np.maximum(hu, AIR_HU, out=hu), None, grid_affine(origin))
 
 
 def to_volume(scan: Scan, lungs: str | Path = "auto") -> Volume:

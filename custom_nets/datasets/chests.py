@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from custom_nets.ct.frames import AIR_HU, grid_image, resample, world_bounds
+from custom_nets.ct.frames import AIR_HU, grid_image, world_bounds
 from custom_nets.ct.image_files import read_image
 from custom_nets.ct.lungs import mask_file
 from custom_nets.ct.regions import MASK_SPACING_MM
+from custom_nets.ct.resampling import resample
 from custom_nets.ct.scans import find_scans
 from custom_nets.datasets.samples import Sample, SeededDataset
 from custom_nets.errors import InputError

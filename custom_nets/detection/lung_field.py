@@ -8,10 +8,11 @@ from monai.transforms import Transform
 from scipy import ndimage
 from torch.nn import functional
 
-from custom_nets.ct.frames import AIR_HU, resample, world_bounds
+from custom_nets.ct.frames import AIR_HU, world_bounds
 from custom_nets.ct.lung_field import LEFT, RIGHT, VOXEL_ML, LungField
 from custom_nets.ct.lungs import search_region
 from custom_nets.ct.regions import IN_PLANE, MASK_SPACING_MM, Region, dilated, grown
+from custom_nets.ct.resampling import resample
 from custom_nets.ct.scans import Scan
 from custom_nets.ct.threshold_mask import AIR_BELOW_HU, MIN_LUNG_ML, air_filled_lungs
 from custom_nets.errors import InputError
@@ -42,7 +43,7 @@ class FindLungs(Transform):
         if is_crop and self.lungs == "none":
             return data | {"searched": None}
         hu, origin = resample(scan.image, world_bounds(scan.image), MASK_SPACING_MM)
-        hu = np.ascontiguousarray(hu).clip(AIR_HU, 300)
+        hu = hu.clip(AIR_HU, 300)
         if field := None if is_crop else self._field_of(hu, origin):
             searched = _region(field, hu, origin) if self.lungs == "auto" else self._given_region(scan)
             return data | {"lung_field": field, "searched": searched}

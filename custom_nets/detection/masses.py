@@ -8,9 +8,10 @@ import SimpleITK as sitk
 from monai.transforms import Transform
 from scipy import ndimage
 
-from custom_nets.ct.frames import grid_image, resample
+from custom_nets.ct.frames import grid_image
 from custom_nets.ct.lung_field import LungField
 from custom_nets.ct.regions import MASK_SPACING_MM, dilated
+from custom_nets.ct.resampling import resample
 from custom_nets.findings.result import Data
 from custom_nets.findings.table import Findings, Nodule
 

@@ -15,8 +15,6 @@ from custom_nets.networks.runner import Runner
 
 FLIPS = sorted(product((0, 1), repeat=3), key=lambda flip: sum(flip) % 2)
 VOXELS_PER_BATCH = 2**20
-WORTH_FLIPPING = 0.05
-"""A mark that is less likely than this at first sight is not looked at again."""
 
 
 class SecondStage:
@@ -27,6 +25,7 @@ class SecondStage:
         flips: the classifier's logit is its mean over this many mirror images, 1 to 8.
         detector_weight: the first stage's share of the final logit.
         coarse_masses: look at masses in half resolution, for a classifier that was trained so.
+        flip_above: a mark that is less likely than this at first sight is not looked at again.
     """
 
     def __init__(
@@ -36,9 +35,10 @@ class SecondStage:
         detector_weight: float = 0,
         coarse_masses: bool = False,
         fast: bool = True,
+        flip_above: float = 0.05,
     ) -> None:
         self.intensity, self.flips, self.detector_weight = intensity, flips, detector_weight
-        self.coarse_masses, self._run = coarse_masses, Runner(fast)
+        self.coarse_masses, self.flip_above, self._run = coarse_masses, flip_above, Runner(fast)
 
     def rescore(self, classifier: CandidateClassifier, volume: Volume, marks: Findings) -> Findings:
         """A detector's marks with both stages' scores blended, best first."""
@@ -52,7 +52,7 @@ class SecondStage:
         first_stage = weight * logit(marks.column("probability").clip(1e-6, 1 - 1e-6))
         logits = self._logits(classifier, volume, marks, FLIPS[:1])
         if self.flips > 1:
-            plausible = expit(first_stage + (1 - weight) * logits) > WORTH_FLIPPING
+            plausible = expit(first_stage + (1 - weight) * logits) > self.flip_above
             others = self._logits(classifier, volume, marks.where(plausible), FLIPS[1 : self.flips])
             logits[plausible] += (others - logits[plausible]) * (self.flips - 1) / self.flips
         return marks.with_fields(probability=expit(first_stage + (1 - weight) * logits)).best_first()

@@ -6,7 +6,8 @@ from monai.transforms import Transform
 from torch import Tensor, nn
 
 from custom_nets.ct.closeups import points_of
-from custom_nets.ct.frames import grid_image, resample, world_bounds
+from custom_nets.ct.frames import grid_image, world_bounds
+from custom_nets.ct.resampling import resample
 from custom_nets.errors import InputError
 from custom_nets.findings.result import Data
 from custom_nets.findings.table import Findings, Nodule
@@ -74,6 +75,6 @@ def _mass(mass: Nodule, image: sitk.Image) -> Nodule:
     """It keeps its own outline, which is measured on a grid along the LPS axes."""
     if mass.outline is None:
         return mass
-    shares, origin = resample(mass.outline, world_bounds(mass.outline), MASS_VOXEL_MM, 0, sitk.sitkFloat32)
+    shares, origin = resample(mass.outline, world_bounds(mass.outline), MASS_VOXEL_MM, 0, np.float32)
     outline = grid_image((shares >= 0.5).astype(np.uint8), origin, MASS_VOXEL_MM)
     return mass.with_fields(mean_hu=float(round(values_within(outline, image).mean())), **sizes(outline))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from custom_nets.blocks.pool import MaxPool3d
@@ -54,11 +55,12 @@ class Encoder(nn.Module):
 
     Attributes:
         widths: channels of the last features at each stride.
+        slab: voxels along x that the stem takes at a time, in a large input.
     """
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.stem_stride, self.pool_first = layout.stem_stride, layout.pool_first
+        self.stem_stride, self.pool_first, self.slab = layout.stem_stride, layout.pool_first, 64
         width, stride = layout.stem_width, layout.stem_stride
         first = layout.first_width or width
         self.stem = nn.Sequential(*post_activated(1, first, stride), *post_activated(first, width))
@@ -75,15 +77,27 @@ class Encoder(nn.Module):
     def forward(self, image: Tensor) -> list[Tensor]:
         """(N, 1, X, Y, Z) to the last features at each stride from `STRIDE` up, finest first."""
         # With one channel both layouts hold the same bytes, and only explicit strides say which is meant.
-        features = self.stem(image[:, 0].contiguous().unsqueeze(4).movedim(4, 1))
+        image = image[:, 0].contiguous().unsqueeze(4).movedim(4, 1)
+        features = self._pooled_stem(image) if self.pool_first else self.stem(image)
         stride = self.stem_stride
         by_stride: dict[int, Tensor] = {}
-        for stage in self.stages:
+        for index, stage in enumerate(self.stages):
             if self.pool_first:
-                features = stage(self.pool(features))
+                features = stage(self.pool(features) if index else features)
             else:
                 by_stride[stride] = stage(features)
                 features = self.pool(by_stride[stride])
             stride *= 2
             by_stride[stride] = features
         return [by_stride[stride] for stride in self.output_strides]
+
+    def _pooled_stem(self, image: Tensor) -> Tensor:
+        """In a scan, the stem's features would be the largest tensor by far. So they are pooled slab by slab."""
+        if self.training or image.shape[2] <= self.slab * 2:
+            return self.pool(self.stem(image))
+        cell, slabs = 2 * self.stem_stride, []
+        for start in range(0, image.shape[2], self.slab):
+            halo = min(start, cell)
+            pooled = self.pool(self.stem(image[:, :, start - halo : start + self.slab + cell]))
+            slabs.append(pooled[:, :, halo // cell : (halo + self.slab) // cell])
+        return torch.cat(slabs, 2)

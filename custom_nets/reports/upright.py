@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from custom_nets.ct.frames import affine_of, resample, world_bounds
+from custom_nets.ct.frames import world_bounds
+from custom_nets.ct.resampling import AlongAxes, resample
 
 OBLIQUE_SAMPLES = 400
 
@@ -28,14 +29,11 @@ class Upright:
 
     @classmethod
     def of(cls, image: sitk.Image, floor: float) -> "Upright":
-        affine = affine_of(image)
-        order = np.abs(affine[:3, :3]).argmax(1)
-        matrix = affine[:3, order]
-        if np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-4):
-            return cls(sitk.GetArrayViewFromImage(image).T.transpose(order), affine[:3, 3], matrix.diagonal(), floor)
+        if view := AlongAxes.of(image):
+            return cls(view.voxels, view.origin, view.steps, floor)
         bounds = world_bounds(image)
         spacing = max(min(image.GetSpacing()), np.ptp(bounds, axis=0).max() / OBLIQUE_SAMPLES)
-        voxels, origin = resample(image, bounds, spacing, floor, sitk.sitkFloat32)
+        voxels, origin = resample(image, bounds, spacing, floor, np.float32)
         return cls(voxels, origin, np.full(3, spacing), floor)
 
     def at(self, coordinates: Sequence[np.ndarray]) -> np.ndarray:

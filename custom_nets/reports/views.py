@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from custom_nets.ct.frames import plane_stack
+from custom_nets.ct.resampling import plane_stack
 
 LUNG_WINDOW_HU = (-1350, 150)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from custom_nets.ct.scans import find_scans
+from custom_nets.ct.scans import ScanSource, find_scans
 from custom_nets.detection.stages import apply_stages
 from custom_nets.errors import plain_errors
 from custom_nets.findings.result import Data, ScanResult
@@ -86,4 +86,8 @@ class NoduleDetector:
         self, scans: str | Path | Iterable[str | Path], out: str | Path, identify: bool = False
     ) -> BatchResult:
         """Do what `nodules detect` does. A bad scan is among the result's failures, and the rest finish."""
-        return BatchDetection(self.reading, self.finding, self.model, find_scans(scans), out, identify).detect()
+        return self.detect_sources(find_scans(scans), out, identify)
+
+    def detect_sources(self, sources: list[ScanSource], out: str | Path, identify: bool = False) -> BatchResult:
+        """The same for scans that have been found already."""
+        return BatchDetection(self.reading, self.finding, self.model, sources, out, identify).detect()

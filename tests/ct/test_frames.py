@@ -10,11 +10,11 @@ from custom_nets.ct.frames import (
     grid_affine,
     image_from,
     index_to_world,
-    resample,
     world_bounds,
     world_to_index,
 )
 from custom_nets.ct.image_files import read_image, write_image
+from custom_nets.ct.resampling import resample
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -58,5 +58,16 @@ def test_a_scan_at_1_mm_is_not_interpolated():
     affine[:3, 3] = 0.3, -7.6, 100.5
     image = image_from(voxels, affine)
     resampled, origin = resample(image, world_bounds(image), 1.0)
-    assert np.abs(resampled - voxels.T).max() <= 1
+    assert np.array_equal(resampled, voxels.T)
     assert origin == pytest.approx(affine[:3, 3])
+
+
+@given(seeds)
+def test_resampling_axis_by_axis_agrees_with_itk_in_any_order_of_axes(seed):
+    rng, affine = np.random.default_rng(seed), np.eye(4)
+    affine[:3] = np.column_stack([rng.permutation(np.diag(rng.uniform(0.3, 5, 3) * rng.choice([-1, 1], 3))), [3, 4, 5]])
+    image = image_from(rng.integers(-1000, 1000, (9, 10, 11), np.int16), affine)
+    voxels, origin = resample(image, world_bounds(image) + np.array([[-3], [2]]), 1.0, outside=-2000)
+    grid = image_from(voxels.T, grid_affine(origin))
+    expected = sitk.Resample(image, grid, defaultPixelValue=-2000, outputPixelType=sitk.sitkFloat32)
+    assert np.abs(voxels.T - sitk.GetArrayFromImage(expected)).max() < 0.51

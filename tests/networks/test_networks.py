@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from custom_nets import InputError
+from custom_nets.networks.encoder import Encoder, Layout
 from custom_nets.networks.fast import folded
 from custom_nets.networks.weights import load_weights, save_weights
 from custom_nets.workflows.bundle_docs import parameter_count
@@ -91,3 +92,13 @@ def test_weights_that_hold_objects_are_refused(tmp_path):
     torch.save({"object": tmp_path}, tmp_path / "model.pt")
     with pytest.raises(InputError, match="more than tensors"):
         load_weights(network_of("msa"), tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize("stem_stride", [1, 2])
+def test_a_stem_gives_the_same_slab_by_slab(stem_stride):
+    encoder = Encoder(Layout("residual", 8, stem_stride, [8, 8], [1, 1], first_width=4)).eval()
+    image = torch.randn(1, 1, 88, 16, 16)
+    whole, encoder.slab, sides = encoder(image), 16, []
+    encoder.stem.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[0].shape[2]))
+    torch.testing.assert_close(encoder(image), whole)
+    assert max(sides) <= 24

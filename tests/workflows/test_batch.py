@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 import SimpleITK as sitk
 
 from custom_nets import InputError, NoduleDetector
+from custom_nets.ct.read_ahead import find_and_read_first
+from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.engines.run_record import series_digest
 from custom_nets.findings import saved as stored
@@ -211,3 +214,12 @@ def test_1200_slices_need_under_6_gb(tmp_path):
     path.unlink()
     assert int(status.split("VmHWM:")[1].split()[0]) * 1024 < 6e9
     assert distances_to(read_marks(tmp_path / "out/nodules.csv"), NODULE) < 1
+
+
+def test_a_scan_that_is_read_ahead_is_read_once_and_let_go(scans, monkeypatch):
+    first = find_and_read_first([scans])[0]
+    with monkeypatch.context() as patched:
+        patched.setattr(ScanSource, "read", None)
+        held = weakref.ref(first.read())
+    assert held() is None
+    assert first.read().seriesuid == first.seriesuid

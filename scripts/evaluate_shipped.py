@@ -78,13 +78,15 @@ def main(model: str, sample: str, lidc_dir: str, work: str) -> None:
         print(f"  {density}: {own.sum()} of {len(own)}")
     for name, change in CHANGES.items():
         changed = scored(marks_in(everywhere, cube_dir, change), cube_dir)
-        print(f"  with {name}: {(changed.nodules.probability >= threshold).sum()}")
+        false = scored(marks_in(in_lungs, scan_dir, change), scan_dir).false_marks.probability
+        print(f"  with {name}: {(changed.nodules.probability >= threshold).sum()},", end=" ")
+        print(f"and {(false >= threshold).sum()} false marks in the scans")
     for name, outcome in (("scans", scans), ("cubes", cubes)):
         false = outcome.false_marks.probability
         print(f"False marks in {len(outcome.seriesuids)} {name}: {(false >= threshold).sum()}; the highest:", end=" ")
         print(*false.nlargest(8).round(3))
-    unlabelled = marks_in(in_lungs, Path(sample, "unlabelled-scans")).values()
-    print("Marks in each unlabelled scan:", *((marks.column("probability") >= threshold).sum() for marks in unlabelled))
+    for name, marks in marks_in(in_lungs, Path(sample, "unlabelled-scans")).items():
+        print(f"Marks in {name}: {(marks.column('probability') >= threshold).sum()}")
     plain = marks_in(NoduleDetector(model, threshold=1, fast=False), scan_dir)
     print("The fast path differs by at most {:.2f} mm and {:.3f}".format(*fast_path_error(in_scans, plain, threshold)))
 

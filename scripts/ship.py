@@ -1,4 +1,4 @@
-"""Put a run's export in place of a shipped bundle: ship.py NAME VOLUMES_CSV RUN [CLASSIFIER] [--threshold P]."""
+"""Put a run's export into bundles/: python -m scripts.ship NAME VOLUMES_CSV RUN [CLASSIFIER] [--threshold P]."""
 
 import shutil
 from pathlib import Path
@@ -7,13 +7,14 @@ from tempfile import TemporaryDirectory
 import fire
 import pandas as pd
 
-from custom_nets.engines.run_record import TRAINED_ON
+from custom_nets.engines.run_record import TRAINED_ON, read_trained_on, seen_in_training
 from custom_nets.files import read_json, write_json
 from custom_nets.workflows.bundle_docs import metadata
 from custom_nets.workflows.bundles import METADATA, load_config
 from custom_nets.workflows.export import export
 from custom_nets.workflows.models import CARD
 from custom_nets.workflows.shipped import shipped_bundle
+from scripts.teach import TAUGHT
 
 
 def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, threshold: float | None = None) -> None:
@@ -23,10 +24,12 @@ def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, t
     """
     shipped, volumes = shipped_bundle(name), pd.read_csv(volumes_csv)
     training = volumes[volumes.group.str.startswith("train")]
+    plain = {*training.series, *training.name}
     with TemporaryDirectory() as staging:
         bundle = Path(staging, shipped.name)
         export(run, bundle, classifier, threshold)
-        (bundle / TRAINED_ON).write_text("".join(f"{line}\n" for line in sorted({*training.series, *training.name})))
+        plain |= set(seen_in_training(TAUGHT, read_trained_on(bundle)))
+        (bundle / TRAINED_ON).write_text("".join(f"{line}\n" for line in sorted(plain)))
         (bundle / CARD).unlink()
         if classifier is None:
             (bundle / "configs/train.json").unlink()

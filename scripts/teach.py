@@ -16,9 +16,10 @@ from custom_nets import NoduleDetector
 from custom_nets.ct.spheres import contains
 from custom_nets.findings.csv_tables import SPHERE
 from custom_nets.findings.table import Findings
-from scripts.prepare_chests import HELD_OUT
 from scripts.prepare_sample import prepare_group, write_pasted_scans
 
+TAUGHT = ["A042359", "Lung_Dx-A0126", "MSB-01068", *(f"QIN-LSC-{number:04}" for number in (3, 9, 28, 49, 55, 88))]
+"""The other three are kept for validation."""
 NODULE_ABOVE, CLEAN_BELOW = 0.75, 0.2
 """What the ensemble puts between the two is taught as neither."""
 UNMARKED = 0.02
@@ -54,13 +55,12 @@ def main(sample: str, work: str, *bundles: str) -> None:
     folder, teachers = Path(work, "made/taught-scans"), [NoduleDetector(bundle) for bundle in bundles]
     (folder / "images").mkdir(parents=True)
     nodule_tables, excluded_tables = [], []
-    for scan in sorted(Path(sample, "unlabelled-scans/images").iterdir()):
-        if (name := scan.name.removesuffix(".nii.gz")) not in HELD_OUT:
-            nodules, excluded = labels_of(scan, teachers)
-            print(f"{name}: {len(nodules)} nodules, and {len(excluded)} findings in doubt")
-            shutil.copy(scan, folder / "images")
-            nodule_tables.append(_table(nodules, name).assign(soft_label=nodules.column("probability")))
-            excluded_tables.append(_table(excluded, name))
+    for name in TAUGHT:
+        scan = shutil.copy(Path(sample, "unlabelled-scans/images", f"{name}.nii.gz"), folder / "images")
+        nodules, excluded = labels_of(Path(scan), teachers)
+        print(f"{name}: {len(nodules)} nodules, and {len(excluded)} findings in doubt")
+        nodule_tables.append(_table(nodules, name).assign(soft_label=nodules.column("probability")))
+        excluded_tables.append(_table(excluded, name))
     pd.concat(nodule_tables).to_csv(folder / "annotations.csv", index=False)
     pd.concat(excluded_tables).to_csv(folder / "annotations_excluded.csv", index=False)
     prepare_group(folder, Path(work), lungs="auto")

@@ -8,8 +8,12 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 
 def has_native_bfloat16() -> bool:
-    """Emulated bfloat16 is slower than float32, so only the processor's own instructions count."""
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    """Emulated bfloat16 is slower than float32, so only the processor's own instructions count.
+
+    Setting ATEN_CPU_CAPABILITY=avx2 turns it off, along with PyTorch's other wide instructions.
+    """
+    has_instructions = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return bool(has_instructions) and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

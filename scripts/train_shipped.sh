@@ -10,10 +10,9 @@ declare -A bundles=(
 labelled="'$work/train-cubes','$work/train-scans','$work/pasted-scans'"
 taught="$labelled,'$work/taught-scans','$work/taught-pasted-scans'"
 
-train() { # NAME RUN SETS OVERLAY [OPTION...]. Only the last epoch is validated, so validation chooses nothing.
+train() { # NAME RUN SETS OVERLAY [OPTION...]. Nothing is validated, so a run's weights are its last.
   python -m monai.bundle run training --config_file "['${bundles[$1]}/configs/train.json',$4]" \
-    --bundle_root "${bundles[$1]}" --dataset_dir "[$3]" --val_dataset_dir "['$work/val-cubes','$work/val-scans']" \
-    --val_interval 999 --output_dir "$work/$2" "${@:5}" "${options[@]}"
+    --bundle_root "${bundles[$1]}" --dataset_dir "[$3]" --val_fold -1 --output_dir "$work/$2" "${@:5}" "${options[@]}"
 }
 teacher() { train "$1" "$1-teacher" "$labelled" "'scripts/teachers/$1.json'" "${@:2}"; }
 pupil() { train "$1" "$1" "$taught" "" --initial_weights "$work/$1-teacher/model_best.pt" --keep_fitting_weights True "${@:2}"; }

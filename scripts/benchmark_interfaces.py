@@ -113,11 +113,13 @@ def score(tables: str, work: Path) -> None:
 
 
 def main(series: str, luna16_tables: str, *parts: str) -> None:
+    known = {part.__name__: part for part in (commands, python, label, score)}
+    chosen = [known[name] for name in parts or known]
     with TemporaryDirectory() as work:
-        write_inputs(read_scan(series).image, Path(work))
-        for part in (commands, python, label, score):
-            if not parts or part.__name__ in parts:
-                part(luna16_tables if part is score else series, Path(work))
+        if chosen != [score]:
+            write_inputs(read_scan(series).image, Path(work))
+        for part in chosen:
+            part(luna16_tables if part is score else series, Path(work))
 
 
 if __name__ == "__main__":

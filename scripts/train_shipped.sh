@@ -15,11 +15,12 @@ train() { # NAME RUN SETS OVERLAY [OPTION...]. Nothing is validated, so a run's 
     --bundle_root "${bundles[$1]}" --dataset_dir "[$3]" --val_fold -1 --output_dir "$work/$2" "${@:5}" "${options[@]}"
 }
 teacher() { train "$1" "$1-teacher" "$labelled" "'scripts/teachers/$1.json'" "${@:2}"; }
+# A pupil takes those of its teacher's weights that fit, and is not held to them as a fine-tune would be.
 pupil() { train "$1" "$1" "$taught" "" --initial_weights "$work/$1-teacher/model_best.pt" --keep_fitting_weights True "${@:2}"; }
 
 marks() { # RUN SETS: that run's marks in the training data
   python -m monai.bundle run evaluating --config_file "['$work/$1/configs/resolved.json','$work/$1/configs/evaluate.json']" \
-    --weights "$work/$1/model_best.pt" --val_dataset_dir "[$2]" --output_dir "$work/$1-marks"
+    --weights "$work/$1/model_best.pt" --dataset_dir "[]" --val_dataset_dir "[$2]" --output_dir "$work/$1-marks"
 }
 
 python "$source_dir/unpack.py" "$work/sample"

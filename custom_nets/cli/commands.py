@@ -27,14 +27,15 @@ def demo(out: Path) -> dict[str, str]:
 
 
 def detect(scans: list[Path], out: Path, identify: bool = False, **options: Any) -> dict[str, str]:
-    from custom_nets.ct.read_ahead import find_and_read_first
+    from custom_nets.ct.read_ahead import ReadAhead
 
     with ThreadPoolExecutor(1) as loader:
-        detector, sources = loader.submit(_detector, **options), find_and_read_first(scans)
-    result = detector.result().detect_sources(sources, out, identify)
+        loading = loader.submit(_detector, **options)
+        found = ReadAhead(scans)
+        detector = loading.result()
+    from custom_nets.engines.distributed import is_first  # only now, since it imports torch
 
-    from custom_nets.engines.distributed import is_first
-
+    result = detector.detect_found(found, out, identify)
     if not is_first():
         return {}
     print_results(result.results, result.failures, out)

@@ -2,24 +2,28 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from custom_nets.ct.scans import Scan, ScanSource, find_scans
 
 
-@dataclass(frozen=True)
-class _ReadAlready(ScanSource):
-    """It gives its scan away, so that the voxels do not stay in memory for the whole batch."""
+class ReadAhead:
+    """The `sources` at or under `paths`, of which the first is read at once."""
 
-    held: list[Scan] = field(default_factory=list)
+    def __init__(self, paths: Iterable[str | Path]) -> None:
+        self.sources, self._held = find_scans(paths), dict[tuple, Scan]()
+        with suppress(Exception):  # it fails again in its turn, and is then reported as any other scan is
+            state = _state(self.sources[0])
+            self._held[state] = self.sources[0].read()
 
-    def read(self) -> Scan:
-        return self.held.pop() if self.held else super().read()
+    def read(self, source: ScanSource) -> Scan:
+        """The first call lets go of the held scan. It is of no use if it was skipped, or its files have changed."""
+        held, self._held = self._held, {}
+        with suppress(OSError, KeyError):
+            return held[_state(source)]
+        held.clear()
+        return source.read()
 
 
-def find_and_read_first(paths: Iterable[str | Path]) -> list[ScanSource]:
-    sources = find_scans(paths)
-    with suppress(Exception):  # it fails again in its turn, and is then reported as any other scan is
-        sources[0] = _ReadAlready(**vars(sources[0]), held=[sources[0].read()])
-    return sources
+def _state(source: ScanSource) -> tuple:
+    return source.seriesuid, *((status.st_size, status.st_mtime_ns) for status in map(Path.stat, source.files))

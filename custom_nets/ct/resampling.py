@@ -8,10 +8,14 @@ from scipy import sparse
 
 from custom_nets.ct.frames import AIR_HU, affine_of, image_from
 
+SLAB = 128
+"""Planes that are made at a time, which bounds the memory."""
+_INT16 = np.iinfo(np.int16)
+
 
 @dataclass(frozen=True)
 class AlongAxes:
-    """An image whose axes are the world's. It shares the image's memory, so it must not outlive it.
+    """An image whose axes are the world's. It may share the image's memory, so it must not outlive it.
 
     Attributes:
         voxels: (X, Y, Z).
@@ -22,15 +26,15 @@ class AlongAxes:
     origin: np.ndarray
     steps: np.ndarray
 
-    @classmethod
-    def of(cls, image: sitk.Image) -> "AlongAxes | None":
-        """None for an oblique or sheared image."""
-        affine = affine_of(image)
-        order = np.abs(affine[:3, :3]).argmax(1)
-        matrix = affine[:3, order]
-        if not np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-4):
-            return None
-        return cls(sitk.GetArrayViewFromImage(image).T.transpose(order), affine[:3, 3], matrix.diagonal())
+
+def along_axes(image: sitk.Image) -> AlongAxes | None:
+    """None for an oblique or sheared image."""
+    affine = affine_of(image)
+    order = np.abs(affine[:3, :3]).argmax(1)
+    matrix = affine[:3, order]
+    if not np.allclose(matrix, np.diag(matrix.diagonal()), atol=1e-4):
+        return None
+    return AlongAxes(sitk.GetArrayViewFromImage(image).T.transpose(order), affine[:3, 3], matrix.diagonal())
 
 
 def resample(
@@ -49,7 +53,7 @@ def resample(
     phase = np.where(on_grid, affine[:3, 3] % spacing, 0)
     first, last = np.ceil((bounds[0] - phase) / spacing), np.floor((bounds[1] - phase) / spacing)
     origin, size = first * spacing + phase, np.maximum(last - first + 1, 1).astype(int)
-    if source := AlongAxes.of(image):
+    if source := along_axes(image):
         return _axis_by_axis(source, origin, spacing, np.empty(size, dtype), outside), origin
     grid = sitk.Resample(
         image,
@@ -58,22 +62,29 @@ def resample(
         outputSpacing=(spacing,) * 3,
         outputDirection=np.eye(3).ravel().tolist(),
         defaultPixelValue=outside,
-        outputPixelType=sitk.sitkInt16 if dtype is np.int16 else sitk.sitkFloat32,
+        outputPixelType=sitk.sitkInt16 if dtype == np.int16 else sitk.sitkFloat32,
     )
     return sitk.GetArrayViewFromImage(grid).T.copy(), origin
 
 
 def _axis_by_axis(source: AlongAxes, origin: np.ndarray, spacing: float, out: np.ndarray, outside: float) -> np.ndarray:
     """Fill `out` as ITK would, but several times as fast. Each step takes one plane, which stays in the cache."""
-    axes = zip(origin - source.origin, source.steps, out.shape, source.voxels.shape, strict=True)
-    x, y, z = (_Weights((start + spacing * np.arange(count)) / step, side) for start, step, count, side in axes)
-    planes = np.empty((len(z.used), *out.shape[:2]), np.float32)
-    for plane, number in zip(planes, z.used, strict=True):
-        plane[:] = x.matrix @ (y.matrix @ source.voxels.T[number, y.used]).T[x.used]
-    for number, sagittal in enumerate(out):
-        values = z.matrix @ planes[:, number]
-        sagittal[:] = (np.rint(values, values).clip(-(2**15), 2**15 - 1, values) if out.dtype == np.int16 else values).T
-    out[x.beyond] = out[:, y.beyond] = out[:, :, z.beyond] = outside
+    axes = zip(origin - source.origin, source.steps, out.shape, strict=True)
+    along_x, along_y, along_z = ((start + spacing * np.arange(count)) / step for start, step, count in axes)
+    x, y = _Weights(along_x, source.voxels.shape[0]), _Weights(along_y, source.voxels.shape[1])
+    for start in range(0, len(along_z), SLAB):
+        z, slab = _Weights(along_z[start : start + SLAB], source.voxels.shape[2]), out[..., start : start + SLAB]
+        axials = np.empty((len(z.used), *out.shape[:2]), np.float32)
+        for axial, number in zip(axials, z.used, strict=True):
+            rows = y.matrix @ source.voxels.T[number, y.used]
+            axial[:] = x.matrix @ rows.T[x.used]
+        for number, sagittal in enumerate(slab):
+            values = z.matrix @ axials[:, number]
+            if out.dtype == np.int16:
+                np.rint(values, values).clip(_INT16.min, _INT16.max, values)
+            sagittal[:] = values.T
+        slab[..., z.beyond] = outside
+    out[x.beyond] = out[:, y.beyond] = outside
     return out
 
 

@@ -83,7 +83,7 @@ class Encoder(nn.Module):
         by_stride: dict[int, Tensor] = {}
         for index, stage in enumerate(self.stages):
             if self.pool_first:
-                features = stage(self.pool(features) if index else features)
+                features = stage(self.pool(features) if index else features)  # the stem has had its pool
             else:
                 by_stride[stride] = stage(features)
                 features = self.pool(by_stride[stride])

@@ -7,29 +7,20 @@ import numpy as np
 import SimpleITK as sitk
 
 from custom_nets.ct.frames import world_bounds
-from custom_nets.ct.resampling import AlongAxes, resample
+from custom_nets.ct.resampling import AlongAxes, along_axes, resample
 
 OBLIQUE_SAMPLES = 400
 
 
 @dataclass(frozen=True)
-class Upright:
-    """An image whose axes are the world's. It may share the image's memory, so it must not outlive it.
+class Upright(AlongAxes):
+    """Any image along the world's axes. `floor` is the value outside it, and the least within it."""
 
-    Attributes:
-        voxels: (X, Y, Z).
-        origin, steps: (3,) the world position of the first voxel, and the signed millimetres to the next.
-        floor: the value outside the image, and the least within it.
-    """
-
-    voxels: np.ndarray
-    origin: np.ndarray
-    steps: np.ndarray
     floor: float
 
     @classmethod
     def of(cls, image: sitk.Image, floor: float) -> "Upright":
-        if view := AlongAxes.of(image):
+        if view := along_axes(image):
             return cls(view.voxels, view.origin, view.steps, floor)
         bounds = world_bounds(image)
         spacing = max(min(image.GetSpacing()), np.ptp(bounds, axis=0).max() / OBLIQUE_SAMPLES)

@@ -8,7 +8,8 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from custom_nets.ct.scans import ScanSource, find_scans
+from custom_nets.ct.read_ahead import ReadAhead
+from custom_nets.ct.scans import find_scans
 from custom_nets.detection.stages import apply_stages
 from custom_nets.errors import plain_errors
 from custom_nets.findings.result import Data, ScanResult
@@ -86,8 +87,8 @@ class NoduleDetector:
         self, scans: str | Path | Iterable[str | Path], out: str | Path, identify: bool = False
     ) -> BatchResult:
         """Do what `nodules detect` does. A bad scan is among the result's failures, and the rest finish."""
-        return self.detect_sources(find_scans(scans), out, identify)
+        return BatchDetection(self.reading, self.finding, self.model, find_scans(scans), out, identify).detect()
 
-    def detect_sources(self, sources: list[ScanSource], out: str | Path, identify: bool = False) -> BatchResult:
-        """The same for scans that have been found already."""
-        return BatchDetection(self.reading, self.finding, self.model, sources, out, identify).detect()
+    def detect_found(self, found: ReadAhead, out: str | Path, identify: bool = False) -> BatchResult:
+        """The same for scans that were found while this detector loaded."""
+        return BatchDetection(self.reading, self.finding, self.model, found.sources, out, identify, found.read).detect()

@@ -1,7 +1,7 @@
 """Detection over many scans, into an output folder."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from custom_nets.ct.lungs import check_masks_suffice
-from custom_nets.ct.scans import ScanSource
+from custom_nets.ct.scans import Scan, ScanSource
 from custom_nets.detection.stages import Stage, apply_stages
 from custom_nets.engines import distributed
 from custom_nets.engines.run_record import seen_in_training, warn_if_seen
@@ -54,8 +54,9 @@ class BatchDetection:
         scans: list[ScanSource],
         output_dir: str | Path,
         identify: bool = False,
+        read: Callable[[ScanSource], Scan] = ScanSource.read,
     ) -> None:
-        self.reading, self.finding, self.model, self.scans = reading, finding, model, scans
+        self.reading, self.finding, self.model, self.scans, self.read = reading, finding, model, scans, read
         self.folder = ResultsFolder(Path(str(output_dir)), model.name, model.settings, identify)
         self.seen = seen_in_training((scan.seriesuid for scan in scans), model.trained_on)
         self.failures: dict[str, str] = {}
@@ -101,7 +102,7 @@ class BatchDetection:
             writing.result()
 
     def _read(self, source: ScanSource) -> tuple[Data, dict[str, str]]:
-        return apply_stages(self.reading, {"image": source.read()}), self.folder.fingerprint(source)
+        return apply_stages(self.reading, {"image": self.read(source)}), self.folder.fingerprint(source)
 
     def _write(self, source: ScanSource, data: Data, fingerprint: dict[str, str]) -> None:
         about = {

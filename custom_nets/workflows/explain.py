@@ -23,6 +23,7 @@ from custom_nets.reports.views import PLANES
 from custom_nets.workflows.api import NoduleDetector
 
 CROP_SIZE = 96
+"""Small enough for the stem to take it whole, so that a layer's hook is called once."""
 PIXELS = 192
 
 

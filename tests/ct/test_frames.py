@@ -66,7 +66,7 @@ def test_a_scan_at_1_mm_is_not_interpolated():
 def test_resampling_axis_by_axis_agrees_with_itk_in_any_order_of_axes(seed):
     rng, affine = np.random.default_rng(seed), np.eye(4)
     affine[:3] = np.column_stack([rng.permutation(np.diag(rng.uniform(0.3, 5, 3) * rng.choice([-1, 1], 3))), [3, 4, 5]])
-    image = image_from(rng.integers(-1000, 1000, (9, 10, 11), np.int16), affine)
+    image = image_from(rng.integers(-1000, 1000, (60, 10, 11), np.int16), affine)
     voxels, origin = resample(image, world_bounds(image) + np.array([[-3], [2]]), 1.0, outside=-2000)
     grid = image_from(voxels.T, grid_affine(origin))
     expected = sitk.Resample(image, grid, defaultPixelValue=-2000, outputPixelType=sitk.sitkFloat32)

@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 
 from custom_nets import InputError, NoduleDetector
-from custom_nets.ct.read_ahead import find_and_read_first
+from custom_nets.ct.read_ahead import ReadAhead
 from custom_nets.ct.scans import ScanSource
 from custom_nets.datasets.phantom import chest_phantom
 from custom_nets.engines.run_record import series_digest
@@ -217,9 +217,15 @@ def test_1200_slices_need_under_6_gb(tmp_path):
 
 
 def test_a_scan_that_is_read_ahead_is_read_once_and_let_go(scans, monkeypatch):
-    first = find_and_read_first([scans])[0]
-    with monkeypatch.context() as patched:
-        patched.setattr(ScanSource, "read", None)
-        held = weakref.ref(first.read())
+    found = ReadAhead([scans])
+    monkeypatch.setattr(ScanSource, "read", None)
+    held = weakref.ref(found.read(found.sources[0]))
     assert held() is None
-    assert first.read().seriesuid == first.seriesuid
+
+
+def test_a_scan_that_is_read_ahead_stands_in_for_no_other_and_for_no_changed_file(scans):
+    found = ReadAhead([scans])
+    assert found.read(found.sources[1]).seriesuid == "b"
+    found = ReadAhead([scans])
+    sitk.WriteImage(changed := sitk.ReadImage(scans / "a.mha")[1:], scans / "a.mha")
+    assert found.read(found.sources[0]).image.GetSize() == changed.GetSize()

@@ -10,7 +10,7 @@ import pandas as pd
 from custom_nets.engines.run_record import TRAINED_ON, read_trained_on, seen_in_training
 from custom_nets.files import read_json, write_json
 from custom_nets.workflows.bundle_docs import metadata
-from custom_nets.workflows.bundles import METADATA, load_config
+from custom_nets.workflows.bundles import INFERENCE, METADATA, load_config
 from custom_nets.workflows.export import export
 from custom_nets.workflows.models import CARD
 from custom_nets.workflows.shipped import shipped_bundle
@@ -20,7 +20,7 @@ from scripts.teach import TAUGHT
 def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, threshold: float | None = None) -> None:
     """The written model card stays. The sample is public, so its names and true series UIDs are listed in plain.
 
-    The bundle's train.json stays too: it is the recipe from random weights, whatever options this run had.
+    The bundle's configs stay too, but for the threshold: they are the defaults, whatever options this run had.
     """
     shipped, volumes = shipped_bundle(name), pd.read_csv(volumes_csv)
     training = volumes[volumes.group.str.startswith("train")]
@@ -33,6 +33,10 @@ def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, t
         (bundle / CARD).unlink()
         if classifier is None:
             (bundle / "configs/train.json").unlink()
+            chosen = {
+                key: value for key, value in read_json(bundle / INFERENCE).items() if key == "displayable_configs"
+            }
+            write_json(bundle / INFERENCE, read_json(shipped / INFERENCE) | chosen)
         config = load_config(bundle, "inference.json")
         write_json(bundle / METADATA, metadata(read_json(shipped / METADATA), shipped.name, config, ["New weights."]))
         shutil.copytree(bundle, shipped, dirs_exist_ok=True)

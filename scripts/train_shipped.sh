@@ -11,12 +11,14 @@ labelled="'$work/train-cubes','$work/train-scans','$work/pasted-scans'"
 taught="$labelled,'$work/taught-scans','$work/taught-pasted-scans'"
 
 train() { # NAME RUN SETS OVERLAY [OPTION...]. Nothing is validated, so a run's weights are its last.
-  python -m monai.bundle run training --config_file "['${bundles[$1]}/configs/train.json',$4]" \
+  local overlay=${4:+"'scripts/rounds/$4.json'"}
+  python -m monai.bundle run training --config_file "['${bundles[$1]}/configs/train.json',$overlay]" \
     --bundle_root "${bundles[$1]}" --dataset_dir "[$3]" --val_fold -1 --output_dir "$work/$2" "${@:5}" "${options[@]}"
 }
-teacher() { train "$1" "$1-teacher" "$labelled" "'scripts/teachers/$1.json'" "${@:2}"; }
-# A pupil takes those of its teacher's weights that fit, and is not held to them as a fine-tune would be.
-pupil() { train "$1" "$1" "$taught" "" --initial_weights "$work/$1-teacher/model_best.pt" --keep_fitting_weights True "${@:2}"; }
+
+go_on() { # NAME RUN FROM OVERLAY [OPTION...]. It takes the weights that fit, and is not held to them as a fine-tune is.
+  train "$1" "$2" "$taught" "$4" --initial_weights "$work/$3/model_best.pt" --keep_fitting_weights True "${@:5}"
+}
 
 marks() { # RUN SETS: that run's marks in the training data
   python -m monai.bundle run evaluating --config_file "['$work/$1/configs/resolved.json','$work/$1/configs/evaluate.json']" \
@@ -25,24 +27,25 @@ marks() { # RUN SETS: that run's marks in the training data
 
 python "$source_dir/unpack.py" "$work/sample"
 python -m scripts.prepare_sample "$work/sample" "$source_dir/volumes.csv" "$work"
+weak_marks=("--decoder#min_probability" 0.02)
 
 # First round: from random weights, on the radiologists' labels alone.
-teacher msa
-teacher cann
-marks cann-teacher "$labelled"
-teacher fpr --candidates "$work/cann-teacher-marks/candidates.csv"
+train msa msa "$labelled" "" --mining_interval 750 "${weak_marks[@]}"
+train cann cann-first "$labelled" cann_first "${weak_marks[@]}"
+marks cann-first "$labelled"
+train fpr fpr-first "$labelled" fpr_first --candidates "$work/cann-first-marks/candidates.csv"
 
 # Together they label the scans from other scanners.
-for name in msa cann; do
-  nodules export "$work/$name-teacher" "$work/fpr-teacher" --out "$work/${name}_teacher_detection"
+for run in msa cann-first; do
+  nodules export "$work/$run" "$work/fpr-first" --out "$work/${run}_detection"
 done
-python -m scripts.teach "$work/sample" "$work" "$work"/{msa,cann}_teacher_detection
+python -m scripts.teach "$work/sample" "$work" "$work"/{msa,cann-first}_detection
 
-# Second round: each network goes on from its teacher, with those scans too.
-pupil msa --mining_interval 750
-pupil cann --mining_interval 750
-marks msa "$taught"
-pupil fpr --candidates "$work/msa-marks/candidates.csv"
+# Second round, with those scans too. The narrow MSA is not shipped: the classifier learns from its mistakes.
+go_on cann cann cann-first "" --mining_interval 750 "${weak_marks[@]}"
+go_on msa msa-narrow msa msa_narrow --mining_interval 750 "${weak_marks[@]}"
+marks msa-narrow "$taught"
+go_on fpr fpr fpr-first "" --steps 3000 --candidates "$work/msa-narrow-marks/candidates.csv"
 
 for name in msa cann fpr; do
   python -m scripts.ship $name "$source_dir/volumes.csv" "$work/$name"

@@ -71,11 +71,11 @@ def test_the_classifier_learns_to_tell_nodules_from_vessels_in_an_unseen_phantom
 
 
 def test_a_killed_run_resumes_to_the_very_weights_of_an_unbroken_one(dataset, tmp_path):
-    ghm = {"loss": {"_target_": "custom_nets.losses.ghm.GHMLoss"}, "epochs": 4, "sampling#crops_per_scan": 24}
+    short = {"epochs": 4, "sampling#crops_per_scan": 24, "mining_interval": 10}
     commands = {}
     for name in ("whole", "killed"):
         (tmp_path / name).mkdir()
-        commands[name] = train("cann", dataset, tmp_path / name, ghm | {"mining_interval": 10})
+        commands[name] = train("cann", dataset, tmp_path / name, short)
     python(*commands["whole"])
     with subprocess.Popen([sys.executable, *commands["killed"]], stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (tmp_path / "killed/run/checkpoint.pt").exists():

@@ -99,6 +99,7 @@ def test_a_stem_gives_the_same_slab_by_slab(stem_stride):
     encoder = Encoder(Layout("residual", 8, stem_stride, [8, 8], [1, 1], first_width=4)).eval()
     image = torch.randn(1, 1, 88, 16, 16)
     whole, encoder.slab, sides = encoder(image), 16, []
+    torch.testing.assert_close(torch.jit.script(encoder)(image), whole)
     encoder.stem.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[0].shape[2]))
     torch.testing.assert_close(encoder(image), whole)
     assert max(sides) <= 24

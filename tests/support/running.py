@@ -18,10 +18,11 @@ from custom_nets.workflows.shipped import shipped_bundle, shipped_root
 
 CONFIGS = shipped_root() / "configs"
 _SMALL = {"network_def#layout#stem_width": 8, "learning_rate": 0.01, "augmentation#thick_share": 0}
-_SMALL_DETECTOR = _SMALL | {"sampling#crop_size": 24, "sampling#mosaic": 2, "hard_negatives#at_least": 16}
+_SMALL_DETECTOR = _SMALL | {"sampling#crop_size": 24, "sampling#mosaic": 2}
 SHRUNK = {
     "msa": _SMALL_DETECTOR
-    | {"network_def#layout#widths": [16, 16], "network_def#layout#depths": [1, 1], "network_def#decoder_widths": [16]},
+    | {"network_def#layout#widths": [16, 16], "network_def#layout#depths": [1, 1], "network_def#decoder_widths": [16]}
+    | {"hard_negatives#at_least": 16},
     "cann": _SMALL_DETECTOR | {"network_def#layout#widths": [16, 16, 16], "network_def#decoder_widths": [16, 16]},
     "fpr": _SMALL
     | {

@@ -80,8 +80,8 @@ def _axis_by_axis(source: AlongAxes, origin: np.ndarray, spacing: float, out: np
             axial[:] = x.matrix @ rows.T[x.used]
         for number, sagittal in enumerate(slab):
             values = z.matrix @ axials[:, number]
-            if out.dtype == np.int16:
-                np.rint(values, values).clip(_INT16.min, _INT16.max, values)
+            if out.dtype == np.int16:  # it is cut towards zero, and float32 must not make -999.9999 of -1000
+                np.multiply(values, 1 + 4e-7, values).clip(_INT16.min, _INT16.max, values)
             sagittal[:] = values.T
         slab[..., z.beyond] = outside
     out[x.beyond] = out[:, y.beyond] = outside

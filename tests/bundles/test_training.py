@@ -33,10 +33,10 @@ def unseen(tmp_path):
     return tmp_path / "unseen.mha", truth
 
 
-@pytest.mark.parametrize("name", ["msa", "cann"])
-def test_a_detector_learns_to_find_nodules_in_an_unseen_phantom(name, dataset, unseen, tmp_path):
+@pytest.mark.parametrize(("name", "crops"), [("msa", 240), ("cann", 800)])  # GHM starts more slowly
+def test_a_detector_learns_to_find_nodules_in_an_unseen_phantom(name, crops, dataset, unseen, tmp_path):
     shipped = (shipped_bundle(name) / "models/model.pt").read_bytes()
-    python(*train(name, dataset, tmp_path, {"epochs": 3, "sampling#crops_per_scan": 240, "mining_interval": 1}))
+    python(*train(name, dataset, tmp_path, {"epochs": 3, "sampling#crops_per_scan": crops, "mining_interval": 1}))
     assert (shipped_bundle(name) / "models/model.pt").read_bytes() == shipped
     assert all(list((tmp_path / "run").glob(pattern)) for pattern in ("model_last.pt", "model_best.pt", "events.out.*"))
     assert len(weights(tmp_path / "run/checkpoint.pt")["ranks"][0]["dataset"]["mined"]) == 2

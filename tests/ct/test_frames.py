@@ -70,4 +70,4 @@ def test_resampling_axis_by_axis_agrees_with_itk_in_any_order_of_axes(seed):
     voxels, origin = resample(image, world_bounds(image) + np.array([[-3], [2]]), 1.0, outside=-2000)
     grid = image_from(voxels.T, grid_affine(origin))
     expected = sitk.Resample(image, grid, defaultPixelValue=-2000, outputPixelType=sitk.sitkFloat32)
-    assert np.abs(voxels.T - sitk.GetArrayFromImage(expected)).max() < 0.51
+    assert np.abs(voxels.T - sitk.GetArrayFromImage(expected)).max() < 1.01

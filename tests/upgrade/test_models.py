@@ -43,7 +43,9 @@ def test_the_marks_are_the_same_whether_or_not_it_is_exported_again(name, parts,
     expected = np.array(read_json(old / "marks.json")[name])
     # The classifier once saw only the best 100 marks, so weak ones that it never saw can now join the list.
     count = 30 if name == "two_stage_detection" else len(expected)
-    assert marks_of(bundle)[:count] == pytest.approx(expected[:count], abs=2e-3)
+    marks = marks_of(bundle)[:count]
+    nearest = np.linalg.norm(marks[:, None] - expected, axis=2).argmin(0)[:count]  # marks of equal score may swap
+    assert marks[nearest] == pytest.approx(expected[:count], abs=2e-3)
 
 
 def test_an_upgraded_bundle_keeps_what_its_user_chose_and_trains(old, tmp_path):

@@ -85,8 +85,8 @@ def main(model: str, sample: str, lidc_dir: str, work: str) -> None:
         false = outcome.false_marks.probability
         print(f"False marks in {len(outcome.seriesuids)} {name}: {(false >= threshold).sum()}; the highest:", end=" ")
         print(*false.nlargest(8).round(3))
-    for name, marks in marks_in(in_lungs, Path(sample, "unlabelled-scans")).items():
-        print(f"Marks in {name}: {(marks.column('probability') >= threshold).sum()}")
+    for name, listed in marks_in(in_lungs, Path(sample, "unlabelled-scans")).items():
+        print(f"Marks in {name}: {(listed.column('probability') >= threshold).sum()}")
     plain = marks_in(NoduleDetector(model, threshold=1, fast=False), scan_dir)
     print("The fast path differs by at most {:.2f} mm and {:.3f}".format(*fast_path_error(in_scans, plain, threshold)))
 

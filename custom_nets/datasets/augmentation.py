@@ -57,8 +57,8 @@ class Augmentation:
         """A (S, S, S) crop in Hounsfield units, as another scanner or protocol might show it. Nothing moves."""
         bias = self.nodule_bias if at_nodule else 1
         if rng.random() < self.thick_share * bias:
-            columns = hu.reshape(1, -1, hu.shape[-1])
-            slices = functional.adaptive_avg_pool1d(columns, round(hu.shape[-1] / rng.uniform(*self.thick_mm)))
+            columns, thickness = hu.reshape(1, -1, hu.shape[-1]), rng.uniform(self.thick_mm[0], self.thick_mm[1])
+            slices = functional.adaptive_avg_pool1d(columns, round(hu.shape[-1] / thickness))
             hu = functional.interpolate(slices, hu.shape[-1], mode="linear").reshape(hu.shape)
         if self.grain_hu and rng.random() < GRAIN_SHARE * bias:
             grain = _blurred(torch.from_numpy(rng.random(hu.shape, np.float32)).sub_(0.5), axes=(0, 1))

@@ -17,7 +17,7 @@ from tests.support.variants import saved
 
 
 def test_two_stage_cross_validation_leaks_nothing_resumes_and_joins_machines(dataset, luna_folder, tmp_path, capsys):
-    short = {"epochs": 1, "sampling#crops_per_scan": 200}
+    short = {"epochs": 1, "sampling#crops_per_scan": 500}
     first, second = (overlay(tmp_path, SHRUNK[name] | short) for name in ("msa", "fpr"))
     command = ["crossval", dataset, "--model", "two_stage", "--overlay", first, "--classifier-overlay", second]
     out = tmp_path / "out"

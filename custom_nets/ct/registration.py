@@ -2,7 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import signal
+from scipy import fft
 
 from custom_nets.errors import InputError
 
@@ -43,9 +43,14 @@ def masked_correlation(large: np.ndarray, small: np.ndarray, weights: np.ndarray
     """Pearson's r of `small` with each window of `large`, over the voxels that `weights` marks."""
     count = weights.sum()
     centred = weights * (small - small[weights].mean())
+    size = [fft.next_fast_len(side, real=True) for side in large.shape]
+    values, squared, pattern, mask = (
+        fft.rfftn(one.astype(np.float32), size) for one in (large, large**2, centred, weights)
+    )
+    windows = tuple(map(slice, np.subtract(large.shape, small.shape) + 1))  # the rest wrap round
     products, sums, squares = (
-        signal.correlate(one, other.astype(np.float32), "valid", "fft")
-        for one, other in ((large, centred), (large, weights), (large**2, weights))
+        fft.irfftn(one * other.conj(), size)[windows]
+        for one, other in ((values, pattern), (values, mask), (squared, mask))
     )
     return products / np.sqrt(np.maximum(squares - sums**2 / count, count) * max((centred**2).sum(), count))
 

@@ -12,5 +12,5 @@ def diameters(spheres: np.ndarray) -> np.ndarray:
 
 def contains(spheres: np.ndarray, points: np.ndarray, margin: float = 0) -> np.ndarray:
     """(points, spheres): whether the point is strictly nearer to the centre than the radius plus `margin`."""
-    squared = np.square(points[:, None, :3] - spheres[:, :3]).sum(2)
+    squared = sum(np.square(points[:, None, axis] - spheres[:, axis]) for axis in range(3))
     return squared < np.square(diameters(spheres) / 2 + margin)

@@ -26,6 +26,7 @@ class AnchorTargets:
     `ignored_box` and `counted`. The batch's `label` is a dictionary of tensors with a row for each sample:
 
         positive, negative: (A,) the anchors that answer for a nodule, and for none. The rest are ignored.
+        counted: (A,) the anchors that are clear of a crop's edge.
         probability: (A,) what each anchor is taught.
         regressed: (A,) the anchors that are taught `offsets`, of (A, 4).
     """
@@ -57,6 +58,7 @@ class AnchorTargets:
         return {
             "positive": positive,
             "negative": (labels == NEGATIVE) & counted & ~excluded,
+            "counted": counted,
             "probability": probability,
             "regressed": regressed,
             "offsets": offsets,

@@ -1,6 +1,7 @@
 """Getting at the config that is being run, with its overlays and options merged."""
 
 import difflib
+import gc
 import inspect
 import json
 import re
@@ -41,6 +42,7 @@ def check_command(bundle_root: str, config_file: str) -> None:
     """For a bundle's `initialize`. It makes a mistake end with its cause, and catches misspelt options."""
     if getattr(sys.modules["__main__"], "__package__", None) == "monai.bundle":
         sys.excepthook = _end_with_cause
+        gc.freeze()  # or the collector would go through all of MONAI's import again and again
     own_file, config = Path(bundle_root, "configs", config_file), running_config().get()
     if not own_file.is_file():  # as under `bundle.load`, which sets no bundle_root
         return

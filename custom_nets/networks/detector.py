@@ -44,7 +44,7 @@ class DetectionNetwork(StrictNetwork):
     Args:
         layout: the encoder, and the kind of block throughout.
         decoder_widths: channels of each decoder stage, coarse to fine. The last must end at stride 4.
-        decoder_depths: blocks in each of them.
+        decoder_depths: blocks in each of them, or 0 for a pointwise convolution alone.
         anchor_diameters: of each cell's cubic anchors, in voxels.
         gated_strides: the skip connections that pass through an attention gate.
         ciu: put the channel interaction unit before the head.

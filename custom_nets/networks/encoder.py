@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from custom_nets.blocks.pool import MaxPool3d
-from custom_nets.blocks.residual import make_block, post_activated
+from custom_nets.blocks.residual import conv_norm, make_block, post_activated
 
 STRIDE = 4
 """The side in voxels of a cell of a detector's output."""
@@ -27,6 +27,9 @@ class Layout:
         attention_window: side in input voxels of the cubes in which attention pools; None pools whole axes.
         cqam_kernel: kernel size of CQAM's convolutions.
         first_width: channels of the stem's first convolution, if not `stem_width`.
+        strided_stem: with `pool_first`, the stem's second convolution has a stride of 2 in place of the first pool,
+            which saves seven eighths of its work.
+        fine_block: the kind of block at strides up to 4, where most of the time goes, if not `block`.
     """
 
     block: str
@@ -38,16 +41,20 @@ class Layout:
     attention_window: int | None = None
     cqam_kernel: int = 7
     first_width: int | None = None
+    strided_stem: bool = False
+    fine_block: str | None = None
 
     def window(self, stride: int) -> int | None:
         """The attention window in cells of `stride` voxels."""
         return None if self.attention_window is None else self.attention_window // stride
 
     def stage(self, inputs: int, outputs: int, depth: int, stride: int) -> nn.Sequential:
+        """`depth` blocks. With none, the channels are only mixed, cell by cell."""
+        if not depth:
+            return nn.Sequential(*conv_norm(inputs, outputs, 1), nn.ReLU(inplace=True))
+        kind = self.fine_block if self.fine_block and stride <= STRIDE else self.block
         widths = [inputs] + [outputs] * (depth - 1)
-        return nn.Sequential(
-            *(make_block(self.block, w, outputs, self.window(stride), self.cqam_kernel) for w in widths)
-        )
+        return nn.Sequential(*(make_block(kind, w, outputs, self.window(stride), self.cqam_kernel) for w in widths))
 
 
 class Encoder(nn.Module):
@@ -62,8 +69,9 @@ class Encoder(nn.Module):
         super().__init__()
         self.stem_stride, self.pool_first, self.slab = layout.stem_stride, layout.pool_first, 64
         width, stride = layout.stem_width, layout.stem_stride
-        first = layout.first_width or width
-        self.stem = nn.Sequential(*post_activated(1, first, stride), *post_activated(first, width))
+        first, strided = layout.first_width or width, layout.strided_stem and layout.pool_first
+        self.stem = nn.Sequential(*post_activated(1, first, stride), *post_activated(first, width, 2 if strided else 1))
+        self.stem_pool = nn.Identity() if strided else MaxPool3d(2)
         self.pool = MaxPool3d(2)
         self.stages = nn.ModuleList()
         self.widths: dict[int, int] = {}
@@ -94,10 +102,10 @@ class Encoder(nn.Module):
     def _pooled_stem(self, image: Tensor) -> Tensor:
         """In a scan, the stem's features would be the largest tensor by far. So they are pooled slab by slab."""
         if self.training or image.shape[2] <= self.slab * 2:
-            return self.pool(self.stem(image))
+            return self.stem_pool(self.stem(image))
         cell, slabs = 2 * self.stem_stride, []
         for start in range(0, image.shape[2], self.slab):
             halo = min(start, cell)
-            pooled = self.pool(self.stem(image[:, :, start - halo : start + self.slab + cell]))
+            pooled = self.stem_pool(self.stem(image[:, :, start - halo : start + self.slab + cell]))
             slabs.append(pooled[:, :, halo // cell : (halo + self.slab) // cell])
         return torch.cat(slabs, 2)

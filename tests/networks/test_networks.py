@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from custom_nets import InputError
+from custom_nets.blocks.cqam import CQAM
 from custom_nets.networks.encoder import Encoder, Layout
 from custom_nets.networks.fast import folded
 from custom_nets.networks.weights import load_weights, save_weights
@@ -94,9 +95,17 @@ def test_weights_that_hold_objects_are_refused(tmp_path):
         load_weights(network_of("msa"), tmp_path / "model.pt")
 
 
+def test_the_light_layout_keeps_attention_to_the_coarse_stage_and_convolves_once_in_half_resolution():
+    network = network_of("msa", "light.json")
+    shapes = output_shapes(network, 96)
+    assert [shapes[name][0][0] for name in ("encoder.stem.0", "encoder.stem.3", "head")] == [48, 24, 24]
+    assert {shapes[name][0][0] for name, module in network.named_modules() if isinstance(module, CQAM)} == {12}
+
+
+@pytest.mark.parametrize("strided", [False, True])
 @pytest.mark.parametrize("stem_stride", [1, 2])
-def test_a_stem_gives_the_same_slab_by_slab(stem_stride):
-    encoder = Encoder(Layout("residual", 8, stem_stride, [8, 8], [1, 1], first_width=4)).eval()
+def test_a_stem_gives_the_same_slab_by_slab(stem_stride, strided):
+    encoder = Encoder(Layout("residual", 8, stem_stride, [8, 8], [1, 1], first_width=4, strided_stem=strided)).eval()
     image = torch.randn(1, 1, 88, 16, 16)
     whole, encoder.slab, sides = encoder(image), 16, []
     torch.testing.assert_close(torch.jit.script(encoder)(image), whole)

@@ -1,5 +1,6 @@
 """The pixels of DICOM slices, in Hounsfield units."""
 
+import os
 import warnings
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from custom_nets.ct.dicom_headers import PARSE_ERRORS, Slice, damaged
 from custom_nets.ct.frames import AIR_HU
 from custom_nets.ct.input_files import InputFile
 
-DECODERS = 4
+DECODERS = min(4, os.cpu_count() or 1)
 DENSEST_HU = 3071
 _INT16 = np.iinfo(np.int16)
 _SAMPLES_TO_SIGNEDNESS = slice(0x00280002, 0x00280104)

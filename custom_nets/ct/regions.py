@@ -49,11 +49,11 @@ class Region:
         return sitk.Resample(mask, image, interpolator=sitk.sitkNearestNeighbor)
 
 
-def dilated(mask: np.ndarray, steps: int) -> np.ndarray:
-    """Dilation by a near-ball: every third step takes the diagonals too."""
+def dilated(mask: np.ndarray, steps: int, in_plane: bool = False) -> np.ndarray:
+    """Dilation by a near-ball, or by a near-disc in each axial slice: every third step takes the diagonals too."""
     for step in range(steps):
         source, mask = mask, mask.copy()
-        for axis in range(3):
+        for axis in range(2 if in_plane else 3):
             grown, old = np.moveaxis(mask, axis, 0), np.moveaxis(mask.copy() if step % 3 == 2 else source, axis, 0)
             grown[1:] |= old[:-1]
             grown[:-1] |= old[1:]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from custom_nets.ct.frames import AIR_HU
-from custom_nets.ct.regions import IN_PLANE, MASK_SPACING_MM
+from custom_nets.ct.regions import IN_PLANE, MASK_SPACING_MM, dilated
 
 AIR_BELOW_HU = -400
 MIN_LUNG_ML = 60
@@ -13,7 +13,7 @@ MIN_LUNG_ML = 60
 def air_filled_lungs(hu: np.ndarray) -> np.ndarray:
     """The air-filled organs inside the body that look like lung, in (X, Y, Z) HU at 3 mm."""
     # The opening removes the table's shell, so that its foam is not enclosed.
-    body = ndimage.binary_opening(hu > AIR_BELOW_HU, IN_PLANE)
+    body = dilated(~(dilated(hu <= AIR_BELOW_HU, 1, in_plane=True) | _border(hu)), 1, in_plane=True)
     sides = np.zeros(hu.shape, np.uint8)
     for axis in (0, 1):
         sides += np.logical_or.accumulate(body, axis)
@@ -41,11 +41,17 @@ def air_filled_lungs(hu: np.ndarray) -> np.ndarray:
 
 def _room_air(hu: np.ndarray) -> np.ndarray:
     """In each axial slice, the air that reaches the edge of the field of view and is too dark to be lung."""
-    border = np.ones(hu.shape, bool)
-    border[1:-1, 1:-1] = False
+    border = _border(hu)
     padding = ndimage.binary_propagation(border & (hu <= AIR_HU), IN_PLANE, mask=hu <= AIR_HU)
     labels, count = ndimage.label((hu < AIR_BELOW_HU) & ~padding, IN_PLANE)
-    at_edge = np.bincount(labels[border | ndimage.binary_dilation(padding, IN_PLANE)], minlength=count + 1) > 0
+    at_edge = np.bincount(labels[border | dilated(padding, 1, in_plane=True)], minlength=count + 1) > 0
     dark = np.bincount(labels[hu < -940], minlength=count + 1) > 0.6 * np.bincount(labels.ravel())
     at_edge[0] = False
     return (at_edge & dark)[labels] | padding
+
+
+def _border(hu: np.ndarray) -> np.ndarray:
+    """The outermost voxels of each axial slice."""
+    border = np.ones(hu.shape, bool)
+    border[1:-1, 1:-1] = False
+    return border

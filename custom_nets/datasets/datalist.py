@@ -81,7 +81,7 @@ class Split:
         self.training = items
         if candidates:
             places = by_scan(read_places(candidates), SPHERE)
-            if not any(item["seriesuid"] in places for item in self.training + self.validation):
+            if places and not any(item["seriesuid"] in places for item in self.training + self.validation):
                 raise InputError(
                     f"No id in {candidates} matches a scan of the data set. Run `nodules detect` on those."
                 )

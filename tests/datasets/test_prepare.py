@@ -230,3 +230,12 @@ def test_wrong_coordinates_are_refused_early_and_a_rerun_resumes(tmp_path, monke
     assert not run(rows, workers=1)
     assert read == ["s03", "s04"]
     assert (tmp_path / "out/dataset.json").read_text() == whole
+
+
+def test_a_detector_that_marked_nothing_gives_no_candidates_but_other_scans_marks_are_refused(dataset, tmp_path):
+    table, header = tmp_path / "candidates.csv", "seriesuid,coordX,coordY,coordZ\n"
+    table.write_text(header)
+    assert Split(dataset, candidates=str(table)).training == Split(dataset).training
+    table.write_text(f"{header}other,1,2,3\n")
+    with pytest.raises(InputError, match="No id in"):
+        Split(dataset, candidates=str(table))

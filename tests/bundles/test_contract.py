@@ -14,7 +14,7 @@ from custom_nets.files import read_json
 from custom_nets.workflows.bundles import load_config
 from custom_nets.workflows.shipped import BUNDLE_NAMES, shipped_bundle
 
-TRAINABLE = ["msa", "cann", "fpr"]
+TRAINABLE = ["msa", "cann", "fpr", "two_stage"]
 
 
 def files(name, config):
@@ -69,7 +69,7 @@ def test_onnx_export_agrees_with_pytorch(name, tmp_path):
     np.testing.assert_allclose(exported, network(image).detach(), atol=2e-3)
 
 
-@pytest.mark.parametrize("name", [name for name in BUNDLE_NAMES if name != "two_stage"])
+@pytest.mark.parametrize("name", BUNDLE_NAMES)
 def test_torchscript_agrees_with_pytorch(name, tmp_path):
     bundle.ckpt_export(filepath=str(tmp_path / "model.ts"), **files(name, "inference.json"))
     network = load_config(shipped_bundle(name), "inference.json", device="cpu").get_parsed_content("network").eval()

@@ -49,9 +49,9 @@ def test_a_zip_has_the_overlays_merged_no_private_text_and_loads_in_monai(paper_
     torch.testing.assert_close(NoduleDetector(folder).config.get_parsed_content("network").state_dict(), trained)
 
 
-def test_the_shipped_two_stage_bundle_is_the_export_of_its_two_parts(detector, tmp_path):
-    threshold, out = detector.model.settings["threshold"], tmp_path / "joined_detection"
-    assert nodules("export", shipped_bundle("msa"), shipped_bundle("fpr"), "--out", out, "--threshold", threshold) == 0
+def test_the_shipped_two_stage_bundle_holds_the_shipped_classifier(detector, tmp_path):
+    out = tmp_path / "joined_detection"
+    assert nodules("export", shipped_bundle("two_stage"), shipped_bundle("fpr"), "--out", out) == 0
     for name in ("configs/inference.json", "configs/train.json", "classifier/configs/inference.json"):
         assert read_json(out / name) == read_json(shipped_bundle("two_stage") / name)
     assert NoduleDetector(out).detect(phantom()) == detector.detect(phantom())

@@ -54,7 +54,7 @@ def run_record(trainer: Trainer, validator: Evaluator, config: Config, starting_
         "scans": len(items),
         "nodules": sum(len(item.get("box", ())) for item in items.values()),
         "series": sorted(items),
-        "trained_on": sorted({*seen, *items}),
+        "trained_on": sorted({*seen, *trainer.seen_by_teachers, *items}),
         "validated_on": sorted(validated),
     }
 

@@ -53,6 +53,9 @@ class Trainer(SupervisedTrainer):
     A batch is a dictionary with an `image` and a `label`, which may be a dictionary of tensors. A data set that has
     `set_epoch` is told each epoch. Of several `LrScheduleHandler`, only the last is used, since each would undo the
     other. Further arguments are MONAI's.
+
+    Attributes:
+        seen_by_teachers: the training series of other networks that this one learns from, which count as its own.
     """
 
     def __init__(
@@ -65,6 +68,7 @@ class Trainer(SupervisedTrainer):
         **arguments: Any,
     ) -> None:
         device, self.bare_network = torch.device(device), network
+        self.seen_by_teachers = set[str]()
         on_gpu = device.type == "cuda"
         schedules = [handler for handler in train_handlers if isinstance(handler, LrScheduleHandler)]
         self.lr_scheduler = schedules[-1].lr_scheduler if schedules else None

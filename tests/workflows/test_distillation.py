@@ -3,9 +3,11 @@ import torch
 
 from custom_nets import InputError
 from custom_nets.detection.imitation import Imitation
+from custom_nets.engines.run_record import read_trained_on
 from custom_nets.errors import plain_errors
 from custom_nets.losses.multitask import MultiTaskLoss
 from custom_nets.workflows.export import export
+from custom_nets.workflows.shipped import shipped_bundle
 from tests.support.running import CONFIGS, trainer_of
 
 OVERLAYS = [CONFIGS / "light.json", CONFIGS / "distil.json"]
@@ -31,6 +33,7 @@ def test_teachers_change_what_is_learnt_and_the_export_trains_on_without_them(da
     assert not torch.equal(plain.network.head[0].weight, taught.network.head[0].weight)
     export(tmp_path / "taught", tmp_path / "pupil")
     assert "teachers" not in (tmp_path / "pupil/configs/train.json").read_text()
+    assert read_trained_on(shipped_bundle("cann")) < read_trained_on(tmp_path / "pupil")
     trainer_of(tmp_path / "pupil", dataset, tmp_path / "on", batch_size=1).run()
 
 

@@ -59,6 +59,7 @@ def test_two_stage_cross_validation_leaks_nothing_resumes_and_joins_machines(dat
     ("options", "message"),
     [
         (["--overlay", CONFIGS / "fine_tune.json"], "starts from random weights"),
+        (["--overlay", CONFIGS / "distil.json"], "Remove train"),
         (["--set", "epoch=3"], "no entry epoch"),
         (["--set", "split#test_fold=null"], "Remove split"),
         (["--detector", "cann"], "need `--model two_stage`"),

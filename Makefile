@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # Pinned for repeatable builds; the package itself takes torch 2.11 and newer.
 TORCH := torch==2.13.0
+# MONAI Label only needs it to import. The old one does so beside any build of torch, but has no wheel for Python 3.12.
+TORCHVISION := 'torchvision==0.15.2; python_version < "3.12"' 'torchvision==0.28.0; python_version >= "3.12"'
 
 .PHONY: demo test test-label
 
@@ -29,5 +31,5 @@ test-label: .venv/installed-dev .venv-label/installed
 .venv-label/installed: pyproject.toml tests/label/requirements.txt
 	$(PYTHON) -m venv .venv-label
 	.venv-label/bin/pip install --quiet $(TORCH) --editable . --requirement tests/label/requirements.txt
-	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5 pydicom-seg==0.4.1 torchvision==0.15.2
+	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5 pydicom-seg==0.4.1 $(TORCHVISION)
 	touch $@

@@ -25,7 +25,7 @@ from custom_nets.workflows.bundles import INFERENCE, WEIGHTS, load_config
 from custom_nets.workflows.shipped import shipped_bundle, shipped_root
 from scripts.degrading import noisy, thick
 
-BUNDLE = shipped_bundle("msa")
+BUNDLE = shipped_bundle("two_stage")
 THRESHOLD = read_json(BUNDLE / INFERENCE)["displayable_configs"]["threshold"]
 SHIFTS = {"noisy": noisy, "thick": thick}
 SIZE_LIMITS = (0, 5, 20, np.inf)

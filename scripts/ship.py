@@ -25,6 +25,8 @@ def main(name: str, volumes_csv: str, run: str, classifier: str | None = None, t
     shipped, volumes = shipped_bundle(name), pd.read_csv(volumes_csv)
     training = volumes[volumes.group.str.startswith("train")]
     plain = {*training.series, *training.name}
+    if classifier and threshold is None:
+        threshold = read_json(shipped / INFERENCE)["displayable_configs"]["threshold"]
     with TemporaryDirectory() as staging:
         bundle = Path(staging, shipped.name)
         export(run, bundle, classifier, threshold)

@@ -16,11 +16,13 @@ from custom_nets.errors import InputError, plain_errors
 from custom_nets.files import atomic, read_json
 from custom_nets.scoring.froc import Froc
 from custom_nets.workflows.bundles import INFERENCE, WEIGHTS, bundle_format, load_config
-from custom_nets.workflows.models import Model
+from custom_nets.workflows.models import CLASSIFIER, Model
 from custom_nets.workflows.old_models import upgraded_bundle, upgraded_run
-from custom_nets.workflows.shipped import shipped_bundle
 
 logger = logging.getLogger(__name__)
+
+PAIR_THRESHOLD = 0.51
+"""Blended scores lie on another scale than a detector's own. With this, `msa` and `fpr` make one false mark a scan."""
 
 
 def export(
@@ -82,9 +84,8 @@ def _join(detector: Model, classifier: Model) -> None:
     if "detector" not in detector.inference or "second_stage" not in classifier.inference:
         raise InputError("A two-stage bundle is made of one detector and then one classifier, in that order.")
     detector.join(classifier)
-    # Blended scores lie on another scale than the detector's own.
-    shipped = read_json(shipped_bundle("two_stage") / INFERENCE)
-    detector.inference["displayable_configs"]["threshold"] = shipped["displayable_configs"]["threshold"]
+    if not (detector.home / CLASSIFIER).is_dir():  # else its threshold is one for blended scores already
+        detector.inference["displayable_configs"]["threshold"] = PAIR_THRESHOLD
 
 
 def _validation_of(run_dir: Path, dataset_dir: Folders | None) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def masked_correlation(large: np.ndarray, small: np.ndarray, weights: np.ndarray
     """Pearson's r of `small` with each window of `large`, over the voxels that `weights` marks."""
     count = weights.sum()
     centred = weights * (small - small[weights].mean())
+    # Not `scipy.signal.correlate`, whose import takes longer than all of a comparison's correlations.
     size = [fft.next_fast_len(side, real=True) for side in large.shape]
     values, squared, pattern, mask = (
         fft.rfftn(one.astype(np.float32), size) for one in (large, large**2, centred, weights)

@@ -13,6 +13,7 @@ MIN_LUNG_ML = 60
 def air_filled_lungs(hu: np.ndarray) -> np.ndarray:
     """The air-filled organs inside the body that look like lung, in (X, Y, Z) HU at 3 mm."""
     # The opening removes the table's shell, so that its foam is not enclosed.
+    # It equals `ndimage.binary_opening`, which is slower.
     body = dilated(~(dilated(hu <= AIR_BELOW_HU, 1, in_plane=True) | _border(hu)), 1, in_plane=True)
     sides = np.zeros(hu.shape, np.uint8)
     for axis in (0, 1):
